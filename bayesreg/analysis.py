@@ -1,0 +1,80 @@
+"""One analysis from request to draws. `Result` presents it, and everything after the fit starts from it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .design import Design, Spec
+from .errors import ModelError, Notes, listing
+from .families import Family
+from .models.base import Model
+from .models.regression import Regression
+from .options import Options
+from .parallel import one_blas_thread
+from .posterior.draws import BOOKKEEPING
+from .priors.joint import JointPrior
+from .samplers import rule
+from .samplers.chains import Draws, Run
+
+
+@dataclass(frozen=True)
+class Request:
+    """All that is needed to build a regression model again."""
+
+    spec: Spec
+    family: Family
+    link: str | None = None
+
+    def model(self, notes: Notes) -> Regression:
+        with one_blas_thread():
+            design = Design(self.spec, notes)
+            model = self.family.model(design, self.link, notes)
+            if design.groups:
+                raise ModelError("Random effects are not available.")
+        taken = {*BOOKKEEPING, *(parameter.name for parameter in model.auxiliaries)} | (
+            {"Scale"} if model.auxiliaries else set()
+        )
+        if clash := [name for name in model.coefficients if name in taken or model.coefficients.count(name) > 1]:
+            raise ModelError(f"The results need the name {listing(set(clash))} for themselves. Rename that column.")
+        return model
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """A model, its prior, and draws from their posterior."""
+
+    model: Model
+    options: Options
+    prior: JointPrior
+    run: Run
+
+    @classmethod
+    def sample(cls, model: Model, options: Options) -> Posterior:
+        with one_blas_thread():
+            prior = model.prior(options)
+            run = rule.sample(model, prior, options)
+            model.review(prior, run.x)
+        return cls(model, options, prior, run)
+
+    def extended(self, n: int) -> Posterior:
+        return replace(self, run=rule.extend(self.run, self.model, self.prior, self.options, n))
+
+    @property
+    def index(self) -> pd.MultiIndex:
+        """(Chain, Iteration) for each row of `run.x`."""
+        chains = np.arange(1, self.options.nchain + 1)
+        return pd.MultiIndex.from_product([chains, self.run.draws.iteration], names=["Chain", "Iteration"])
+
+    def frame(self, draws: Draws) -> pd.DataFrame:
+        """The printed parameters, between the bookkeeping columns."""
+        count, n, width = draws.x.shape
+        columns: dict[str, Any] = {
+            "Iteration": np.tile(draws.iteration, count),
+            "Chain": np.repeat(np.arange(1, count + 1), n),
+        }
+        columns |= self.model.publish(draws.x.reshape(-1, width))
+        return pd.DataFrame(columns | {"LogLike": draws.loglike.ravel(), "LogPost": draws.logpost.ravel()})

@@ -1,0 +1,1 @@
+"""Numba plumbing, and the arithmetic that compiled kernels share."""

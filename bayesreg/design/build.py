@@ -1,0 +1,226 @@
+"""A `Spec` to a `Design`, with one positional mask for the rows, made before any transform."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Bools, Floats, Ints
+from ..errors import ModelError, Notes, listing, unknown
+from ..io.tables import as_frame
+from .coding import Coding, factor_column
+from .columns import as_levels, as_numbers, at_rows, clean, is_text, twin_levels
+from .expressions import evaluate, names_in
+from .spec import Spec, select
+
+
+@dataclass(frozen=True)
+class Group:
+    """Rows sorted into levels: the strata, or one random-effect term with a row of `matrix` for each data row."""
+
+    name: str
+    levels: list[Any]
+    codes: Ints
+    effects: list[str] = field(default_factory=list)
+    matrix: Floats = field(default_factory=lambda: np.empty((0, 0)))
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows to predict, coded as the fit's were. Their groups and strata have their own levels, seen or not."""
+
+    labels: pd.Index
+    columns: dict[str, Any]
+    matrix: Floats
+    offset: Floats
+    strata: Group | None
+    groups: list[Group]
+
+
+class Design:
+    """The rows that a fit uses, as numbers. Every array has one entry per row used, unless it says otherwise."""
+
+    def __init__(self, spec: Spec, notes: Notes) -> None:
+        self.spec = spec
+        self.left = spec.formula.left
+        self._state: dict[str, Any] = {}
+        given = dict(spec.data.items())
+        everything = {name: clean(values) for name, values in given.items()}
+        keep, self.dropped = _usable_rows(spec, everything)
+        self.positions: Ints = np.flatnonzero(keep)
+        """Where the rows used are in `spec.data`."""
+        self.size = len(self.positions)
+        self.labels = spec.data.index if keep.all() else spec.data.index[keep]
+        self.columns = everything if keep.all() else {name: values[keep] for name, values in everything.items()}
+        self.response = {role: clean(self.evaluate(text)) for role, text in self.left.parts.items()}
+        self.weight, self.freq, self.se = (self._positive(role) for role in ("weight", "freq", "se"))
+        self.require(self.freq == np.round(self.freq), f"The frequency {spec.freq} must be a whole number", self.freq)
+
+        text = {name for name, values in given.items() if is_text(values)}
+        self.coding = Coding(spec.formula.fixed, spec.scope, _checked_ref(spec.ref))
+        self.patterns, self.pattern = self.coding.learn(self.columns, self.labels, text, notes)
+        """The distinct rows of the model matrix, and which of them each row has."""
+        self.names = self.coding.names
+        self.offset = self._offset(self.columns, self.labels)
+        self.strata = self._strata(self.columns, self.labels)
+        self._group_codings = [Coding(term.effects, spec.scope, spec.ref) for term in spec.formula.groups]
+        learnt = [coding.learn(self.columns, self.labels, text, notes) for coding in self._group_codings]
+        self.groups = self._groups(self.columns, [patterns[pattern] for patterns, pattern in learnt])
+        self._check_levels(text)
+
+    @functools.cached_property
+    def matrix(self) -> Floats:
+        """The model matrix, with a column for each of `names`."""
+        return self.patterns if len(self.patterns) == self.size else self.patterns[self.pattern]
+
+    @functools.cached_property
+    def frame(self) -> pd.DataFrame:
+        """The rows used, as they were given."""
+        return self.spec.data.take(self.positions)
+
+    def evaluate(self, text: str) -> Any:
+        return evaluate(text, self.columns, self.size, self.spec.scope, self._state)
+
+    def numbers(self, role: str, finite: bool = True) -> Floats:
+        """One part of the response, which must be numeric."""
+        return as_numbers(self.response[role], self.left.parts[role], self.labels, finite)
+
+    def require(self, holds: Bools, rule: str, values: Any = None, remedy: str = "") -> None:
+        """Raise an error that names the rows which break a rule."""
+        if not np.all(holds):
+            raise ModelError(f"{rule}, but is not in {at_rows(~holds, self.labels, values)}. {remedy}".strip())
+
+    def rows(self, new: Any = None) -> Rows:
+        """Code new rows with the fit's levels and transforms. None gives the fitted rows."""
+        if new is None:
+            return Rows(self.labels, self.columns, self.matrix, self.offset, self.strata, self.groups)
+        frame = as_frame(new)
+        needed = [n.text for n in self.spec.formula.right_names if n.text in self.columns and n.role != "function"]
+        optional = [name for name in self.columns if name in frame.columns]
+        columns = {name: clean(values) for name, values in select(frame, needed + optional).items()}
+        if not len(frame):
+            raise ModelError("There are no rows to predict.")
+        for name in needed:
+            if (missing := pd.isna(columns[name])).any():
+                raise ModelError(f"{name} is missing in {at_rows(missing, frame.index)} of the new data.")
+        groups = self._groups(columns, [coding.apply(columns, frame.index) for coding in self._group_codings])
+        matrix = self.coding.apply(columns, frame.index)
+        offset, strata = self._offset(columns, frame.index), self._strata(columns, frame.index)
+        return Rows(frame.index, columns, matrix, offset, strata, groups)
+
+    def exposure(self, rows: Rows, role: str) -> Floats:
+        """The "trials", "weight" or "se" of rows whose responses are to be simulated. Ones if the fit has none."""
+        text = self.left.parts.get(role) if role == "trials" else self.spec.roles.get(role)
+        if text is None:
+            return np.ones(len(rows.labels))
+        text = text if role == "trials" else f"`{text}`"
+        if absent := [n.text for n in names_in(text) if n.text in self.columns and n.text not in rows.columns]:
+            raise ModelError(f"A new response depends on {listing(absent)}, which the new data do not have.")
+        values = as_numbers(
+            evaluate(text, rows.columns, len(rows.labels), self.spec.scope, self._state), text, rows.labels
+        )
+        if (bad := (values <= 0) | ((values != np.round(values)) & (role == "trials"))).any():
+            raise ModelError(f"{text} is not a possible value of {role} in {at_rows(bad, rows.labels, values)}.")
+        return values
+
+    def _positive(self, role: str) -> Floats:
+        column = self.spec.roles.get(role)
+        if column is None:
+            return np.ones(self.size)
+        values = as_numbers(self.columns[column], column, self.labels)
+        self.require(values > 0, f"{column} ({role}=) must be positive", values)
+        return values
+
+    def _offset(self, columns: Mapping[str, Any], labels: pd.Index) -> Floats:
+        total = np.zeros(len(labels))
+        for text in self.spec.formula.offsets:
+            values = evaluate(text, columns, len(labels), self.spec.scope, self._state)
+            total += as_numbers(values, f"offset({text})", labels)
+        return total
+
+    def _strata(self, columns: Mapping[str, Any], labels: pd.Index) -> Group | None:
+        texts = self.spec.formula.strata
+        values = [evaluate(text, columns, len(labels), self.spec.scope, self._state) for text in texts]
+        return Group(", ".join(texts), *_combinations(values, texts)) if texts else None
+
+    def _groups(self, columns: Mapping[str, Any], matrices: list[Floats]) -> list[Group]:
+        return [
+            Group(
+                ":".join(term.columns),
+                *_combinations([columns[c] for c in term.columns], term.columns),
+                effects=coding.names,
+                matrix=matrix,
+            )
+            for term, coding, matrix in zip(self.spec.formula.groups, self._group_codings, matrices)
+        ]
+
+    def _check_levels(self, text: set[str]) -> None:
+        formula = self.spec.formula
+        for name in text & {*formula.strata, *self.spec.extra, *(c for term in formula.groups for c in term.columns)}:
+            if isinstance(self.columns[name], pd.Categorical) and (twins := twin_levels(self.columns[name].categories)):
+                raise ModelError(
+                    f"{name} has levels that differ only in case or spaces: {twins}. Make them the same, "
+                    "or give the column the 'category' dtype if they really differ."
+                )
+        if isinstance(self.spec.ref, Mapping):
+            chosen = [factor for coding in (self.coding, *self._group_codings) for factor in coding.levels]
+            factors = {factor_column(factor) or factor for factor in chosen}
+            for name in self.spec.ref:
+                if name not in factors and name not in chosen:
+                    if name in self.columns:
+                        raise ModelError(f"ref= names {name}, which is not a plain factor here. Write C({name}).")
+                    raise unknown("factor in ref=:", name, factors)
+
+
+def _checked_ref(ref: Any) -> Any:
+    if ref is None or isinstance(ref, Mapping) or (isinstance(ref, str) and ref in ("first", "last")):
+        return ref
+    raise ModelError(f"ref= takes 'first', 'last' or {{column: level}}, not {ref!r}.")
+
+
+def _usable_rows(spec: Spec, columns: dict[str, Any]) -> tuple[Bools, dict[str, int]]:
+    """The mask of rows to use, and how many were dropped for each reason. A row counts under its first reason."""
+    left, size = spec.formula.left, len(spec.data)
+    keep, dropped = np.ones(size, bool), {}
+
+    def drop(rows: Bools, reason: str) -> None:
+        if count := int(np.count_nonzero(rows & keep)):
+            dropped[reason] = count
+            keep[rows] = False
+
+    bounds = {name.text for name in spec.formula.left_names} if left.kind == "interval" else set()
+    bounds -= {name.text for name in spec.formula.right_names}
+    for name, values in columns.items():
+        if name not in bounds:
+            drop(np.asarray(pd.isna(values)), f"Missing {name}")
+    if bounds:
+        drop(np.all([pd.isna(columns[name]) for name in bounds if name in columns], axis=0), "Missing both bounds")
+    for role in ("weight", "freq"):
+        if role in spec.roles:
+            drop(np.asarray(columns[spec.roles[role]] == 0), f"Zero {spec.roles[role]}")
+    if left.kind == "ratio" and any(name.text in columns for name in names_in(left.parts["trials"])):
+        events, trials = (
+            np.asarray(evaluate(text, columns, size, spec.scope, {}) == 0) for text in left.parts.values()
+        )
+        drop(events & trials, "Zero trials")
+    if not keep.any():
+        reasons = listing(f"{reason.lower()[0]}{reason[1:]} ({count:,})" for reason, count in dropped.items())
+        raise ModelError(f"No row can be used: {reasons}." if dropped else "The data have no rows.")
+    return keep, dropped
+
+
+def _combinations(columns: Sequence[Any], names: Sequence[str]) -> tuple[list[Any], Ints]:
+    """The sorted combinations of levels that occur, as tuples if there are several columns, and each row's."""
+    factors = [as_levels(values) for values in columns]
+    for name, factor in zip(names, factors):
+        if (factor.codes < 0).any():
+            raise ModelError(f"{name} is undefined in some rows.")
+    if len(factors) == 1:
+        return list(factors[0].categories), factors[0].codes.astype(np.int64)
+    found, codes = np.unique(np.column_stack([factor.codes for factor in factors]), axis=0, return_inverse=True)
+    return [tuple(f.categories[k] for f, k in zip(factors, row)) for row in found], codes.ravel().astype(np.int64)

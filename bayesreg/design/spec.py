@@ -1,0 +1,113 @@
+"""What the user asked for: the formula, the columns that it reads, and the arguments that shape the model."""
+
+from __future__ import annotations
+
+import builtins
+import os
+import sys
+from collections import ChainMap
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from formulaic.transforms import TRANSFORMS
+
+from ..errors import ModelError, listing, unknown
+from ..io.tables import as_frame
+from .expressions import Name, parts
+from .formula import Formula, parse
+
+
+@dataclass(frozen=True)
+class Spec:
+    """Everything needed to build a design again. `data` has all rows as given, and only the columns in use."""
+
+    text: str
+    formula: Formula
+    data: pd.DataFrame
+    scope: dict[str, Any] = field(default_factory=dict)
+    source: str = "data"
+    weight: str | None = None
+    freq: str | None = None
+    se: str | None = None
+    event: Any = None
+    ref: Any = None
+    extra: tuple[str, ...] = ()
+    """Further columns that the family reads, such as choice sets."""
+
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns given as `weight`, `freq` and `se`."""
+        return {role: column for role in ("weight", "freq", "se") if (column := getattr(self, role)) is not None}
+
+
+def caller_scope() -> Mapping[str, Any]:
+    """The variables of whoever called the function that calls this."""
+    frame = sys._getframe(2)
+    return ChainMap(dict(frame.f_locals), frame.f_globals)
+
+
+def gather(text: str, data: Any, variables: Mapping[str, Any], extra: tuple[str, ...] = (), **arguments: Any) -> Spec:
+    """Find what the formula and arguments name. Columns come from `data`, or without it from `variables`."""
+    if not isinstance(text, str):
+        raise ModelError(f"The first argument is the formula, such as 'y ~ x', not a {type(text).__name__}.")
+    roles = {role: arguments[role] for role in ("weight", "freq", "se") if arguments.get(role) is not None}
+    for role, column in roles.items():
+        if not isinstance(column, str):
+            raise ModelError(f"{role}= takes the name of a column, not a {type(column).__name__}.")
+    named = [*roles.values(), *extra]
+    frame = None if data is None else as_frame(data)
+    has_dot = "." in parts(parts(text, "~")[-1], "+", "-")
+    if has_dot and frame is None:
+        raise ModelError("A '.' in the formula stands for the other columns of `data`, so pass `data`.")
+    others = tuple(str(c) for c in frame.columns if c not in named) if has_dot and frame is not None else ()
+    formula = parse(text, others)
+    names = [*formula.left_names, *formula.right_names, *(Name(column, "column") for column in named)]
+    if frame is None:
+        frame = as_frame({n.text: variables[n.text] for n in names if _is_column(variables.get(n.text))})
+    source = "the caller's variables" if data is None else "data"
+    if isinstance(data, str | os.PathLike):
+        source = os.path.basename(data)
+    wanted = [name.text for name in names if name.role != "function" and name.text in frame.columns]
+    scope = _scope((n for n in names if n.role == "function" or n.text not in wanted), variables, frame, data is None)
+    return Spec(text, formula, select(frame, wanted), scope, source, extra=extra, **arguments)
+
+
+def select(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """These columns, each of which must be in the frame exactly once."""
+    wanted = list(dict.fromkeys(names))
+    for name in wanted:
+        if name not in frame.columns:
+            raise unknown("column", name, frame.columns)
+    chosen = frame.take(frame.columns.get_indexer_for(wanted), axis=1)
+    if chosen.shape[1] > len(wanted):
+        twice = chosen.columns[chosen.columns.duplicated()].unique()
+        raise ModelError(f"The data have more than one column called {listing(twice)}. Rename or drop the copies.")
+    return chosen
+
+
+def _is_column(value: Any) -> bool:
+    return not isinstance(value, str | Mapping | type) and hasattr(value, "__len__") and np.ndim(value) == 1
+
+
+def _scope(names: Iterable[Name], variables: Mapping[str, Any], frame: pd.DataFrame, no_data: bool) -> dict[str, Any]:
+    """The functions and constants that the formula takes from its caller."""
+    scope = {}
+    for name, role in names:
+        value = variables.get(name)
+        usable = callable(value) or (role == "either" and (isinstance(value, ModuleType) or np.isscalar(value)))
+        if role != "column" and usable:
+            if value is not TRANSFORMS.get(name):
+                scope[name] = value
+        elif role != "column" and (name in TRANSFORMS or hasattr(builtins, name)):
+            continue
+        elif role == "function":
+            raise ModelError(f"The formula calls {name}(), which is not defined.")
+        elif no_data:
+            raise ModelError(f"The formula needs a column {name!r}, but there is no `data` and no array of that name.")
+        else:
+            raise unknown("column", name, frame.columns)
+    return scope

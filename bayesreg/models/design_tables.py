@@ -1,0 +1,37 @@
+"""Tables that say which rows were used and how they were coded."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from ..design import Design
+from ..errors import listing
+
+
+def value_table(rows: Mapping[str, Any], title: str) -> pd.DataFrame:
+    """Labelled values of mixed kinds."""
+    table = pd.DataFrame({"Value": pd.Series(dict(rows), dtype=object)})
+    table.attrs["title"] = title
+    return table
+
+
+def observations(design: Design) -> pd.DataFrame:
+    rows = {"Read": len(design.spec.data), "Used": design.size}
+    rows |= {f"Dropped: {reason}": count for reason, count in design.dropped.items()}
+    if design.spec.freq is not None:
+        rows["Sum of Frequencies Used"] = int(design.freq.sum())
+    return value_table(rows, "Number of Observations")
+
+
+def class_levels(design: Design) -> pd.DataFrame:
+    rows = {}
+    for factor, levels in design.coding.levels.items():
+        treated = [level for level in levels if any(f"{factor}[T.{level}]" in name for name in design.names)]
+        reference = [str(level) for level in levels if level not in treated]
+        rows[factor] = len(levels), listing(levels, 20), reference[0] if treated and len(reference) == 1 else "(none)"
+    table = pd.DataFrame.from_dict(rows, orient="index", columns=["Levels", "Values", "Reference"]).rename_axis("Class")
+    table.attrs["title"] = "Class Level Information"
+    return table

@@ -1,0 +1,1 @@
+"""Summaries, diagnostics and queries on plain draws. Nothing here knows a model."""

@@ -1,0 +1,80 @@
+"""The convergence verdict: rank-normalised split R-hat, and bulk and tail effective sample sizes, from ArviZ."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from ..errors import listing
+from ..parallel import spread
+
+MOST_RHAT, LEAST_ESS = 1.01, 400
+
+
+def measures(chains: Floats) -> tuple[float, float, float]:
+    """R-hat, bulk ESS and tail ESS. All are NaN for draws that are too few, constant, or not finite."""
+    from arviz_stats.base import array_stats
+
+    half = chains.shape[1] // 2
+    if half < 4 or not np.isfinite(chains).all() or not np.ptp(chains) > 0:
+        return math.nan, math.nan, math.nan
+    several = chains if len(chains) > 1 else np.vstack([chains[0, :half], chains[0, -half:]])
+    with np.errstate(all="ignore"):
+        tail = array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
+        return float(array_stats.rhat(several)), float(array_stats.ess(chains, method="bulk")), float(tail)
+
+
+def table(chains: Mapping[str, Floats]) -> pd.DataFrame:
+    rows = spread(measures, chains.values())
+    frame = pd.DataFrame(rows, pd.Index(list(chains), name="Parameter"), ["Rhat", "BulkESS", "TailESS"])
+    frame.attrs["title"] = "Rank-Normalized Convergence Measures"
+    return frame
+
+
+def rough_ess(chains: Floats) -> float:
+    """A quick, cautious stand-in for the smaller of the two ESS, from batch means of three quantiles' indicators.
+
+    It is 0 when parts of the chains differ in a way that could raise R-hat. It only ever spares the real measures.
+    """
+    count, n = chains.shape
+    batch = int(math.sqrt(n) / 2)
+    if batch < 10 or not np.isfinite(chains).all():
+        return 0.0
+    batches = chains[:, : n // (4 * batch) * 4 * batch].reshape(-1, batch)
+    some = np.sort(batches.ravel()[:: max(batches.size // 2000, 1)])
+    cuts = some[[len(some) // 20, len(some) // 2, -len(some) // 20]]
+    shares = np.array([(batches <= cut).sum(axis=1, dtype=np.uint32) for cut in cuts]) / batch
+    mean = shares.mean(axis=1)
+    variance = mean * (1 - mean)
+    if not variance.all() or (shares.reshape(3, 4 * count, -1).mean(axis=2).var(axis=1) > 0.006 * variance).any():
+        return 0.0
+    return float((len(batches) * variance / np.maximum(shares.var(axis=1), variance / batch)).min())
+
+
+def least_ess(chains: Floats, enough: float) -> float:
+    """The smaller of the bulk and tail ESS, or a rough value of it where that is well above `enough`."""
+    rough = rough_ess(chains)
+    return rough if rough > 1.4 * enough else float(np.nan_to_num(np.min(measures(chains)[1:])))
+
+
+def plainly_converged(chains: Mapping[str, Floats]) -> bool:
+    return all(rough_ess(values) > 2.5 * LEAST_ESS for values in chains.values())
+
+
+def complaints(measured: pd.DataFrame, divergences: int) -> list[str]:
+    """What keeps a run from passing. A NaN fails."""
+    found = []
+    ess = np.minimum(measured["BulkESS"], measured["TailESS"])
+    if len(undefined := measured.index[measured.isna().any(axis=1)]):
+        found.append(f"the draws of {listing(undefined, 5)} are too few, constant or not finite")
+    if len(apart := measured.index[measured["Rhat"] >= MOST_RHAT]):
+        found.append(f"R-hat is up to {measured['Rhat'].max():.3f} for {listing(apart, 5)}")
+    if len(slow := measured.index[ess < LEAST_ESS]):
+        found.append(f"the effective sample size is as low as {ess.min():.0f} for {listing(slow, 5)}")
+    if divergences:
+        found.append(f"{divergences:,} trajectories diverged")
+    return found

@@ -1,0 +1,83 @@
+"""Means, quantiles and intervals of draws. Arrays here have a row per quantity and a column per draw."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from ..errors import listing
+
+ESTIMATE_COLUMNS = ["Mean", "StdDev", "P50", "Lower", "Upper", "HPDLower", "HPDUpper"]
+
+
+def quantiles(ordered: Floats, probabilities: Sequence[float]) -> Floats:
+    """SAS's default percentiles (NumPy's `averaged_inverted_cdf`) from sorted rows, a column for each probability."""
+    n = ordered.shape[1]
+    position = np.round(n * np.asarray(probabilities), 9)
+    below, above = (np.clip(k, 0, n - 1).astype(int) for k in (np.ceil(position) - 1, np.floor(position)))
+    return np.where(np.isnan(ordered[:, -1:]), np.nan, ordered[:, below] / 2 + ordered[:, above] / 2)
+
+
+def intervals(ordered: Floats, alpha: float) -> Floats:
+    """Equal-tail limits, then HPD limits: the narrowest pair of order statistics floor((1 - alpha) n) apart."""
+    n = ordered.shape[1]
+    span = min(math.floor(round((1 - alpha) * n, 9)), n - 1)
+    with np.errstate(invalid="ignore"):
+        first = np.argmin(np.nan_to_num(ordered[:, span:] - ordered[:, : n - span], nan=np.inf), axis=1)
+    hpd = np.take_along_axis(ordered, np.column_stack([first, first + span]), axis=1)
+    return np.column_stack(
+        [quantiles(ordered, [alpha / 2, 1 - alpha / 2]), np.where(np.isnan(ordered[:, -1:]), np.nan, hpd)]
+    )
+
+
+def apparent_tail_index(ordered: Floats) -> Floats:
+    """1 or 2 where the draws' tail is plainly too heavy for a mean, or for an SD. Otherwise infinity.
+
+    Hill's estimate of the tail's shape (1 over its index) must be large in the top 1% and stay so in the top 0.2%. It
+    is taken from the median on each side.
+    """
+    rows, n = ordered.shape
+    if n < 2000:
+        return np.full(rows, np.inf)
+    middle, shape = ordered[:, n // 2, None], np.zeros(rows)
+    with np.errstate(all="ignore"):
+        for tail in (ordered[:, : -n // 100 - 2 : -1] - middle, middle - ordered[:, : n // 100 + 1]):
+            logs = np.log(tail)
+            wide, far = (logs[:, :k].mean(axis=1) - logs[:, k] for k in (n // 100, n // 500))
+            shape = np.fmax(shape, np.where(np.isfinite(logs[:, -1]), np.minimum(wide, 1.6 * far), 0.0))
+    return np.where(shape > 0.8, 1.0, np.where(shape > 0.45, 2.0, np.inf))
+
+
+def moments(ordered: Floats, tail_index: Floats | float = np.inf) -> Floats:
+    """Means and SDs, NaN where theory (`tail_index`) or the draws show them to be infinite."""
+    index = np.minimum(tail_index, apparent_tail_index(ordered))
+    with np.errstate(all="ignore"):
+        sd = ordered.std(axis=1, ddof=1) if ordered.shape[1] > 1 else np.full(len(ordered), np.nan)
+        return np.column_stack([np.where(index > 1, ordered.mean(axis=1), np.nan), np.where(index > 2, sd, np.nan)])
+
+
+def missing_moments_note(table: pd.DataFrame) -> str:
+    if not len(heavy := table.index[table["StdDev"].isna()]):
+        return ""
+    return (
+        f"A missing mean or SD ({listing(heavy)}) is infinite, undefined, or cannot be estimated from so heavy a "
+        "tail. Use the median and the intervals."
+    )
+
+
+def estimate_rows(draws: Floats, alpha: float = 0.05, tail_index: Floats | float = np.inf) -> Floats:
+    """The columns of an estimate table."""
+    ordered = np.sort(draws, axis=1)
+    return np.column_stack([moments(ordered, tail_index), quantiles(ordered, [0.5]), intervals(ordered, alpha)])
+
+
+def estimate_table(rows: Floats, index: pd.Index, title: str, median_first: bool = False) -> pd.DataFrame:
+    """`estimate_rows` with labels. Ratios lead with the median."""
+    table = pd.DataFrame(rows, index, ESTIMATE_COLUMNS)
+    table = table[[*ESTIMATE_COLUMNS[2:], *ESTIMATE_COLUMNS[:2]]] if median_first else table
+    table.attrs = {"title": title, "note": missing_moments_note(table)}
+    return table

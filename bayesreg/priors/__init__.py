@@ -1,0 +1,26 @@
+"""Prior distributions. A spread is always passed by keyword, and a prior applies to the parameter as printed."""
+
+from .distributions import (
+    ARGamma,
+    Beta,
+    Cauchy,
+    Discrete,
+    Exponential,
+    Gamma,
+    HalfCauchy,
+    HalfNormal,
+    Improper,
+    InverseGamma,
+    Jeffreys,
+    Mixture,
+    Prior,
+    StudentT,
+    Uniform,
+    Zellner,
+)
+from .normal import Normal
+
+__all__ = [
+    "ARGamma", "Beta", "Cauchy", "Discrete", "Exponential", "Gamma", "HalfCauchy", "HalfNormal", "Improper",
+    "InverseGamma", "Jeffreys", "Mixture", "Normal", "Prior", "StudentT", "Uniform", "Zellner",
+]  # fmt: skip

@@ -1,0 +1,180 @@
+"""The `coeffprior` option, in all its forms, to assignments."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Floats
+from ..errors import ModelError, Notes, listing, unknown
+from .distributions import Discrete, Jeffreys, Mixture, Prior, Uniform, Zellner
+from .joint import Assignment
+from .normal import Gaussian, Normal
+
+_NAMED = {"uniform": Uniform, "jeffreys": Jeffreys, "normal": Normal, "zellner": Zellner}
+
+
+@dataclass(frozen=True)
+class Coefficients:
+    """What a prior may need to know of the model."""
+
+    names: list[str]
+    root: Floats
+    """A square matrix R with R'R = X'X."""
+    variances: Callable[[], Floats]
+    """The maximum likelihood variances, computed on request."""
+    terms: Mapping[str, list[str]] = field(default_factory=dict)
+    unanchored: frozenset[str] = frozenset()
+    """Terms with a factor whose reference level the user did not choose."""
+    aliased: Sequence[str] = ()
+    dispersion: int = -1
+    """The index of the parameter that a conditional prior is scaled by."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    """What the user chose. Coefficients with no assignment are left to the model's default."""
+
+    assignments: list[Assignment]
+    jeffreys: Jeffreys | None = None
+    title: str = ""
+
+
+def choose(given: Any, model: Coefficients, notes: Notes) -> Choice:
+    if given is None:
+        return Choice([])
+    if isinstance(given, Mapping):
+        return Choice(list(_by_name(given, model, notes)))
+    prior = as_prior(given)
+    if isinstance(prior, Jeffreys):
+        return Choice([], prior, "Conditional Jeffreys' Prior" if prior.conditional else "Jeffreys' Prior")
+    names = _labels(prior) or model.names
+    title = f"Zellner's g Prior (g = {prior.g:g})" if isinstance(prior, Zellner) else ""
+    return Choice(list(_assign(prior, _known(names, model, notes), model)), title=title)
+
+
+def as_prior(given: Any) -> Prior:
+    """A prior given as itself, by name, or as SAS's data set."""
+    if isinstance(given, str):
+        if given.lower() not in _NAMED:
+            raise unknown("coefficient prior", given, _NAMED)
+        return _NAMED[given.lower()]()
+    if isinstance(given, pd.DataFrame):
+        return _from_frame(given)
+    if not isinstance(given, Prior) or isinstance(given, Discrete):
+        raise ModelError(f"{given!r} is not a prior for coefficients. Use one such as priors.Normal(sd=1).")
+    if given.on is not None:
+        raise ModelError(f"on= is for the SD of a random effect, not for coefficients: {given!r}.")
+    return given
+
+
+def _labels(prior: Prior) -> list[str] | None:
+    parts = prior.priors if isinstance(prior, Mixture) else [prior]
+    return list(dict.fromkeys(n for part in parts if isinstance(part, Normal) for n in part.names or ())) or None
+
+
+def _known(names: Sequence[str], model: Coefficients, notes: Notes) -> list[str]:
+    for name in names:
+        if name in model.aliased:
+            notes.add(f"The prior for {name} is not used, because that column is aliased and was left out.")
+        elif name not in model.names:
+            raise unknown("coefficient or term in coeffprior:", name, dict.fromkeys([*model.names, *model.terms]))
+    return [name for name in names if name in model.names]
+
+
+def _by_name(given: Mapping[str, Any], model: Coefficients, notes: Notes) -> Iterator[Assignment]:
+    """A coefficient's own entry goes before its term's."""
+    for key, value in given.items():
+        prior = as_prior(value)
+        if isinstance(prior, Jeffreys):
+            raise ModelError("Jeffreys' prior is for all coefficients together: write coeffprior='jeffreys'.")
+        whole_term = key in model.terms and key not in model.names
+        if whole_term and key in model.unanchored and _off_centre(prior):
+            raise ModelError(
+                f"The prior for {key} is not centred on zero, so its meaning depends on the reference level. Set "
+                f"ref=, or name the coefficients: {listing(model.terms[key])}."
+            )
+        names = [name for name in model.terms[key] if name not in given] if whole_term else [key]
+        if (labels := _labels(prior)) and set(labels) != set(names):
+            raise ModelError(f"The prior given for {key} is labelled for {listing(labels)}.")
+        yield from _assign(prior, _known(names, model, notes), model)
+
+
+def _off_centre(prior: Prior) -> bool:
+    if isinstance(prior, Mixture):
+        return any(map(_off_centre, prior.priors))
+    return bool(np.any(np.asarray(getattr(prior, "mean", 0.0)) != 0)) or prior.support[0] != -prior.support[1]
+
+
+def _assign(prior: Prior, names: list[str], model: Coefficients) -> Iterator[Assignment]:
+    indices = tuple(model.names.index(name) for name in names)
+    parts = list(prior.priors) if isinstance(prior, Mixture) else [prior]
+    conditional = {getattr(part, "conditional", False) for part in parts}
+    if conditional != {False} and (model.dispersion < 0 or len(conditional) > 1):
+        raise ModelError(
+            "A conditional prior needs a normal, gamma or inverse Gaussian model with unknown dispersion, "
+            "and in a Mixture every part must be conditional."
+        )
+    scaled: dict[str, Any] = {"by": model.dispersion, "by_power": 0.5, "label": "with variance times Dispersion"}
+    scaled = scaled if True in conditional else {}
+
+    def whole(resolved: list[Prior]) -> Prior:
+        return Mixture(resolved, prior.weights) if isinstance(prior, Mixture) else resolved[0]
+
+    normals = [part for part in parts if isinstance(part, Normal)]
+    together = any(isinstance(part, Zellner) for part in parts) or any(part.cov is not None for part in normals)
+    if together or (len(parts) > 1 and not all(part.scalar for part in normals)):
+        joint = [_gaussian(part, names, indices, model) for part in parts]
+        if indices:
+            yield Assignment(indices, whole([g if len(indices) > 1 else g.one(0) for g in joint]), **scaled)
+        return
+    each = [
+        _normals(part, names, indices, model) if isinstance(part, Normal) else [part] * len(names) for part in parts
+    ]
+    for index, resolved in zip(indices, zip(*each)):
+        yield Assignment((index,), whole(list(resolved)), **scaled)
+
+
+def _moments(prior: Normal, names: list[str], indices: tuple[int, ...], model: Coefficients) -> tuple[Floats, Floats]:
+    if prior.relvar is not None:
+        prior = replace(prior, relvar=None, var=prior.relvar * model.variances()[list(indices)])
+    return prior.moments(names)
+
+
+def _normals(prior: Normal, names: list[str], indices: tuple[int, ...], model: Coefficients) -> list[Prior]:
+    mean, covariance = _moments(prior, names, indices, model)
+    pairs = zip(mean.tolist(), np.sqrt(np.diag(covariance)).tolist())
+    return [Normal(centre, sd=sd, lower=prior.lower, upper=prior.upper) for centre, sd in pairs]
+
+
+def _gaussian(prior: Prior, names: list[str], indices: tuple[int, ...], model: Coefficients) -> Gaussian:
+    if isinstance(prior, Zellner):
+        return Gaussian(np.zeros(len(names)), np.sqrt(prior.g) * np.linalg.qr(model.root[:, indices], mode="r"))
+    if not isinstance(prior, Normal) or np.isfinite(prior.support).any():
+        raise ModelError(f"A Mixture over several coefficients takes Normal priors without bounds, not {prior!r}.")
+    mean, covariance = _moments(prior, names, indices, model)
+    return Gaussian(mean, Normal.root(covariance))
+
+
+def _from_frame(frame: pd.DataFrame) -> Normal:
+    """SAS's prior data set: a column per coefficient, and rows whose _TYPE_ is MEAN, and VAR or COV with _NAME_."""
+    frame = frame.rename(columns=lambda c: str(c).upper() if str(c).upper() in ("_TYPE_", "_NAME_") else c)
+    if "_TYPE_" not in frame:
+        raise ModelError("A prior data set needs a column _TYPE_, with a row MEAN and a row VAR or rows COV.")
+    kind = frame["_TYPE_"].astype(str).str.strip().str.upper().to_numpy()
+    values = frame.drop(columns=["_TYPE_", "_NAME_"], errors="ignore").dropna(axis=1, how="all")
+    count = {name: int((kind == name).sum()) for name in ("MEAN", "VAR", "COV")}
+    if sum(count.values()) < len(kind) or count["MEAN"] != 1 or count["VAR"] + min(count["COV"], 1) != 1:
+        raise ModelError(f"A prior data set has one MEAN row, and one VAR row or COV rows, not {listing(kind)}.")
+    mean = values[kind == "MEAN"].iloc[0]
+    if count["VAR"]:
+        return Normal(mean, var=values[kind == "VAR"].iloc[0])
+    if "_NAME_" not in frame:
+        raise ModelError("The COV rows of a prior data set need a column _NAME_ that names their coefficients.")
+    spelling = {str(column).lower(): column for column in values.columns}
+    rows = [n if n in values else spelling.get(n.lower(), n) for n in frame["_NAME_"][kind == "COV"].str.strip()]
+    return Normal(mean, cov=values[kind == "COV"].set_axis(rows))

@@ -1,0 +1,229 @@
+"""The joint prior of a model: which prior each parameter has, as a coded table and as the report's tables."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Bools, Floats
+from ..errors import ModelError, unknown
+from .density import NORMAL, PriorTable, Term, log_prior
+from .distributions import INF, Gamma, Improper, InverseGamma, Mixture, Prior, Uniform
+from .normal import Gaussian, Normal
+
+_NAMED = {"improper": Improper, "uniform": Uniform, "gamma": Gamma, "igamma": InverseGamma}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A sampled parameter and the values that the likelihood allows it."""
+
+    name: str
+    lower: float = -INF
+    upper: float = INF
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """A prior for the parameters at `indices`. Only a `Gaussian`, or a mixture of them, takes more than one.
+
+    The prior is on `x ** power / x[by] ** by_power`, or with `on_log` on log x. `label` names that quantity.
+    """
+
+    indices: tuple[int, ...]
+    prior: Prior
+    power: float = 1.0
+    by: int = -1
+    by_power: float = 0.0
+    on_log: bool = False
+    label: str = ""
+    log_weight: float = 0.0
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The prior's support, on the parameter's own scale."""
+        lower, upper = self.prior.support
+        if self.on_log:
+            return math.exp(lower), math.exp(upper)
+        if self.power == 1:
+            return lower, upper
+        with np.errstate(divide="ignore"):
+            ends = np.maximum([lower, upper], 0.0) ** (1 / self.power)
+        return float(ends.min()), float(ends.max())
+
+    @property
+    def tails(self) -> tuple[float, float]:
+        """For a positive parameter, the rates at which the prior of its log falls towards 0 and towards infinity."""
+        rates = self.prior.tails if self.power > 0 else self.prior.tails[::-1]
+        lower, upper = self.bounds
+        return (INF if lower > 0 else rates[0] * abs(self.power)), (INF if upper < INF else rates[1] * abs(self.power))
+
+    @property
+    def components(self) -> list[tuple[float, Prior]]:
+        if isinstance(self.prior, Mixture):
+            return [(math.log(w), prior) for w, prior in zip(self.prior.weights, self.prior.priors) if w > 0]
+        return [(self.log_weight, self.prior)]
+
+
+def positive_prior(index: int, given: Any, option: str, power: float = 1.0, label: str = "") -> Assignment:
+    """The user's prior for a power of a positive parameter."""
+    if isinstance(given, str):
+        if given.lower() not in _NAMED:
+            raise unknown(option, given, _NAMED)
+        given = _NAMED[given.lower()]()
+    if not isinstance(given, Prior):
+        raise ModelError(f"{option} takes a prior from bayesreg.priors, such as Gamma(shape=2, rate=1), not {given!r}.")
+    if given.support[1] <= 0:
+        raise ModelError(f"{option} is for a positive parameter, but {given!r} allows no positive value.")
+    if isinstance(given, Uniform | Normal) and given.lower < 0:
+        given = replace(given, lower=0.0)
+    return Assignment((index,), given, power, label=label)
+
+
+@dataclass(frozen=True)
+class JointPrior:
+    """The coefficients come first among the parameters. One with no assignment is flat."""
+
+    parameters: tuple[Parameter, ...]
+    coefficients: int
+    assignments: tuple[Assignment, ...] = ()
+    jeffreys: bool = False
+    """Whether the target multiplies the prior by the root of the determinant of the information."""
+    title: str = ""
+    """The name of the coefficients' prior, where their assignments do not tell it."""
+
+    @property
+    def names(self) -> list[str]:
+        return [parameter.name for parameter in self.parameters]
+
+    @functools.cached_property
+    def improper(self) -> Bools:
+        """Which parameters have no proper prior."""
+        improper = np.ones(len(self.parameters), bool)
+        for assignment in self.assignments:
+            improper[list(assignment.indices)] &= not assignment.prior.proper
+        return improper
+
+    @functools.cached_property
+    def bounds(self) -> Floats:
+        bounds = np.array([[p.lower for p in self.parameters], [p.upper for p in self.parameters]], float)
+        for assignment in self.assignments:
+            for j in assignment.indices:
+                bounds[:, j] = max(bounds[0, j], assignment.bounds[0]), min(bounds[1, j], assignment.bounds[1])
+                if not bounds[0, j] < bounds[1, j]:
+                    raise ModelError(f"{assignment.prior!r} allows no value that {self.parameters[j].name} can take.")
+        return bounds
+
+    @property
+    def log_concave(self) -> bool:
+        """Whether the prior is known to be log-concave in the coordinates that are sampled."""
+        normal = all(isinstance(a.prior, Normal | Gaussian) and a.by < 0 for a in self.assignments)
+        return normal and not self.jeffreys and not np.isfinite(self.bounds).any()
+
+    def of(self, index: int) -> Assignment | None:
+        return next((assignment for assignment in self.assignments if index in assignment.indices), None)
+
+    def marginal(self, index: int) -> Prior | None:
+        """One parameter's own proper prior, on the scale that its assignment says. None if it has none."""
+        assignment = self.of(index)
+        if assignment is None or not assignment.prior.proper or assignment.by >= 0:
+            return None
+        parts = [_one(prior, assignment.indices.index(index)) for _, prior in assignment.components]
+        return Mixture(parts, [math.exp(w) for w, _ in assignment.components]) if len(parts) > 1 else parts[0]
+
+    def log_density(self, x: Floats) -> Floats:
+        """The log density of each row of `x`, apart from Jeffreys' factor."""
+        with np.errstate(all="ignore"):
+            return np.zeros(len(x)) + log_prior(self.table, x.T)
+
+    @functools.cached_property
+    def table(self) -> PriorTable:
+        block_start, component_start, term_start = [0], [0], [0]
+        constants, terms, index, weight = [], [], [], []  # type: ignore[var-annotated]
+        for assignment in self.assignments:
+            for constant, prior in assignment.components:
+                for term, log_constant, places, weights in self._terms(assignment, prior):
+                    terms.append(term)
+                    constant += log_constant
+                    index += places
+                    weight += weights
+                    term_start.append(len(index))
+                constants.append(constant)
+                component_start.append(len(terms))
+            block_start.append(len(constants))
+        return PriorTable(
+            np.array(block_start), np.array(component_start), np.array(constants, float),
+            np.array(terms, float).reshape(-1, len(Term._fields)), np.array(term_start), np.array(index, np.int64),
+            np.array(weight, float), self.bounds,
+        )  # fmt: skip
+
+    def _terms(self, a: Assignment, prior: Prior) -> Iterator[tuple[Term, float, list[int], list[float]]]:
+        places = np.array(a.indices) + a.on_log * len(self.parameters)
+        common: dict[str, Any] = {"power": a.power, "by": a.by, "by_power": a.by_power}
+        if isinstance(prior, Gaussian):
+            constant = np.linalg.slogdet(prior.root)[1] / len(places) - 0.5 * math.log(2 * math.pi)
+            for row in prior.root:
+                term = Term(NORMAL, shift=row @ prior.mean, **common)
+                yield term, constant, places[row != 0].tolist(), row[row != 0].tolist()
+        else:
+            term, constant = prior.term()
+            constant += math.log(abs(a.power)) - self._log_mass_allowed(a, prior)
+            if a.by >= 0:  # The divisor scales the spread, not the centre.
+                term = term._replace(shift=term.location, location=0.0)
+            yield term._replace(**common), constant, places.tolist(), [1.0]
+        if a.on_log:
+            for j in a.indices:
+                yield Improper().term()[0], 0.0, [j], [1.0]
+
+    def _log_mass_allowed(self, assignment: Assignment, prior: Prior) -> float:
+        """A proper prior is scaled up where the likelihood's own bounds cut it."""
+        parameter = self.parameters[assignment.indices[0]]
+        lower, upper = prior.support
+        if assignment.on_log or not prior.proper or (parameter.lower <= lower and upper <= parameter.upper):
+            return 0.0
+        distribution = prior.distribution()
+        return math.log(distribution.cdf(parameter.upper) - distribution.cdf(parameter.lower))
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """`CoeffPrior` and `ParmPrior`, and `CoeffPriorCov` where the coefficients' prior is correlated."""
+        tables = {}
+        own = [a for a in self.assignments if a.indices[0] < self.coefficients]
+        if self.coefficients:
+            kinds = {"Normal" if isinstance(a.prior, Gaussian) else type(a.prior).__name__ for a in own}
+            kinds |= {"Uniform"} if sum(len(a.indices) for a in own) < self.coefficients else set()
+            title = self.title or (f"{kinds.pop()} Prior" if len(kinds) == 1 else "Priors")
+            tables["CoeffPrior"] = self._rows(range(self.coefficients), f"{title} for Regression Coefficients")
+        if joint := [(a, a.prior.factor) for a in self.assignments if isinstance(a.prior, Gaussian)]:
+            labels = [[self.names[j] for j in a.indices] for a, _ in joint]
+            cov = pd.concat([pd.DataFrame(f @ f.T, names, names) for (_, f), names in zip(joint, labels)]).fillna(0.0)
+            cov.attrs["title"] = "Prior Covariance Matrix"
+            tables["CoeffPriorCov"] = cov.rename_axis("Parameter")
+        if len(self.parameters) > self.coefficients:
+            others = range(self.coefficients, len(self.parameters))
+            tables["ParmPrior"] = self._rows(others, "Independent Prior Distributions for Model Parameters")
+        return tables
+
+    def _rows(self, indices: Sequence[int], title: str) -> pd.DataFrame:
+        words = [self._describe(j) for j in indices]
+        table = pd.DataFrame({"Prior": words}, pd.Index([self.names[j] for j in indices], name="Parameter"))
+        table.attrs["title"] = title
+        return table
+
+    def _describe(self, index: int) -> str:
+        assignment = self.of(index)
+        if assignment is None:
+            return "Jeffreys" if "Jeffreys" in self.title and index < self.coefficients else "Constant"
+        parts = [(w, repr(_one(prior, assignment.indices.index(index)))) for w, prior in assignment.components]
+        text = " + ".join(f"{math.exp(w):.6g} {part}" for w, part in parts) if len(parts) > 1 else parts[0][1]
+        text = text.replace("Improper(lower=0)", "Improper").replace("Uniform()", "Constant")
+        return f"{text} {assignment.label}".strip()
+
+
+def _one(prior: Prior, position: int) -> Prior:
+    return prior.one(position) if isinstance(prior, Gaussian) else prior

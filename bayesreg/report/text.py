@@ -1,0 +1,47 @@
+"""The report as plain text."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+
+import pandas as pd
+
+from .cells import Cells, cells
+
+WIDTH = 110
+
+
+def render(tables: Mapping[str, pd.DataFrame], verdict: str, notes: Sequence[str]) -> str:
+    blocks = [table_text(cells(name, table)) for name, table in tables.items()]
+    blocks += [textwrap.fill(f"NOTE: {note}", WIDTH, subsequent_indent="      ") for note in notes if note != verdict]
+    return "\n\n".join([*blocks, textwrap.fill(verdict, WIDTH)] if verdict else blocks)
+
+
+def table_text(table: Cells) -> str:
+    grid = [[_printable(cell) for cell in row] for row in [table.header] * bool(table.header) + table.rows]
+    widths = [max(map(len, column)) for column in zip(*grid)]
+    lines = [table.title, "-" * len(table.title)]
+    for panel, columns in enumerate(_panels(widths, table.labels)):
+        lines += [""] * bool(panel)
+        for row in grid:
+            lines.append(
+                "  ".join((row[j].ljust if table.left[j] else row[j].rjust)(widths[j]) for j in columns).rstrip()
+            )
+    return "\n".join(lines + textwrap.wrap(table.note, WIDTH))
+
+
+def _printable(text: str) -> str:
+    """Control characters in a user's labels would move the terminal's cursor."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+
+
+def _panels(widths: list[int], labels: int) -> Iterator[list[int]]:
+    """A wide table is cut into panels that each repeat the labels."""
+    columns = list(range(labels))
+    for j in range(labels, len(widths)):
+        if len(columns) > labels + 1 and sum(widths[k] + 2 for k in (*columns, j)) > WIDTH + 20:
+            yield columns
+            columns = list(range(labels))
+        columns.append(j)
+    yield columns

@@ -1,0 +1,74 @@
+"""What every fit has: its tables, and chains that can go on."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping
+from typing import Self
+
+import pandas as pd
+
+from ..analysis import Posterior, Request
+from ..errors import ModelError, Notes
+from ..models.base import Model
+from ..models.regression import Regression
+from ..options import TableOptions, whole_number
+from ..posterior.tables import Builder
+from ..summary import Summary
+from . import fit_tables
+
+
+class Fitted(Summary):
+    """A fitted model. Print it for the report."""
+
+    def __init__(self, model: Model, posterior: Posterior | None, notes: Notes, request: Request | None = None) -> None:
+        draws = posterior.frame(posterior.run.draws) if posterior else None
+        super().__init__(draws, posterior.options.tables if posterior else TableOptions(), notes)
+        self.model, self._posterior, self.request = model, posterior, request
+        self.derived: dict[str, str] = {}
+        if posterior:
+            self.independent, self.divergences = posterior.run.independent, posterior.run.divergences
+
+    @property
+    def posterior(self) -> Posterior:
+        if self._posterior is None:
+            raise ModelError("This fit has no posterior. Fit it with bayes=True.")
+        return self._posterior
+
+    @property
+    def burnin(self) -> pd.DataFrame:
+        """The burn-in draws, in the form of `outpost`. They are never summarised."""
+        if self.posterior.run.burnin is None:
+            raise ModelError("The burn-in was not kept. Fit with keep_burnin=True.")
+        return self.posterior.frame(self.posterior.run.burnin)
+
+    @functools.cached_property
+    def _tail_indices(self) -> Mapping[str, float]:
+        return self.model.tail_indices(self.posterior.prior)
+
+    def _builders(self) -> dict[str, Builder]:
+        model, posterior = self.model, self._posterior
+        builders = {"ModelInfo": lambda: fit_tables.model_information(model, posterior), **model.tables()}
+        if isinstance(model, Regression):
+            builders["ParameterEstimates"] = functools.partial(model.ml_table, self.table_options.alpha[0])
+        if posterior is None:
+            return builders | {"FitStatistics": lambda: fit_tables.likelihood_statistics(model)}
+        builders |= {name: table.copy for name, table in model.prior_tables(posterior.prior).items()}
+        builders["InitialValues"] = lambda: fit_tables.initial_values(posterior)
+        builders["FitStatistics"] = lambda: fit_tables.deviance_statistics(posterior, self._tail_indices)
+        return builders | super()._builders() | model.posterior_tables(posterior.run.draws.x)
+
+    def _complaints(self) -> list[str]:
+        return super()._complaints() + self.model.complaints(self.posterior.run.draws.x)
+
+    def derive(self, **expressions: str) -> Self:
+        """A result with more columns, as in `derive(HR="exp(trt)")`. An expression may use those before it."""
+        new = super().derive(**expressions)
+        new.derived = self.derived | expressions
+        return new
+
+    def extend(self, nmc: int) -> Self:
+        """A result whose chains have gone on for `nmc` more iterations each."""
+        posterior = self.posterior.extended(whole_number(nmc, "nmc", 1))
+        notes = Notes((note for note in self.notes if not note.startswith("NOT CONVERGED")), self.notes.quiet)
+        return type(self)(self.model, posterior, notes, self.request).derive(**self.derived)._judged()

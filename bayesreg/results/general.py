@@ -1,0 +1,7 @@
+"""The general methods of a result."""
+
+from .core import Fitted
+
+
+class ComponentMethods(Fitted):
+    pass

@@ -1,0 +1,7 @@
+"""The inference methods of a result."""
+
+from .core import Fitted
+
+
+class InferenceMethods(Fitted):
+    pass

@@ -1,0 +1,7 @@
+"""The survival methods of a result."""
+
+from .core import Fitted
+
+
+class SurvivalMethods(Fitted):
+    pass

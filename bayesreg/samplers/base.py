@@ -1,0 +1,55 @@
+"""What every sampler offers."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats
+from ..targets.base import Space
+
+
+class Steps(NamedTuple):
+    """A stretch of one chain. A kernel fills the arrays, and adds its accepted moves and divergences to `counts`."""
+
+    z: Floats
+    loglike: Floats
+    logp: Floats
+    counts: Floats
+
+    @classmethod
+    def empty(cls, n: int, dim: int) -> Steps:
+        return cls(np.empty((n, dim)), np.empty(n), np.empty(n), np.zeros(2))
+
+
+ACCEPTED, DIVERGENT = range(2)
+
+
+class Sampler(ABC):
+    """A tuned Markov kernel. It changes no more once made, so chains may share it, and it can resume any time."""
+
+    name: str
+    space: Space
+    cost: float
+    """Rough nanoseconds per iteration, the same on every machine."""
+    least_batch: int = 1
+    independent: bool = False
+    """Whether the draws are exact and independent."""
+
+    @abstractmethod
+    def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
+        """`n` iterations from `z`."""
+
+
+def shrunk(estimate: Floats, noise: float) -> Floats:
+    """An estimate of a change, scaled down by the share of its sum of squares that noise would give."""
+    signal = float(np.sum(estimate**2))
+    return estimate * (1 - noise / signal) if signal > noise else np.zeros_like(estimate)
+
+
+def root_of(covariance: Floats) -> Floats:
+    """The symmetric root of an estimated covariance in whitened coordinates, kept clear of singular."""
+    values, vectors = np.linalg.eigh(covariance)
+    return np.asarray(vectors * np.sqrt(np.clip(values, 0.1, 25)) @ vectors.T)

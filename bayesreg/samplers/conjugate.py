@@ -1,0 +1,161 @@
+"""Exact, independent draws for the normal linear model under conjugate priors. NumPy alone does this."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Floats
+from ..models.base import LeastSquares
+from ..priors import Normal
+from ..priors.density import POWER
+from ..priors.distributions import Mixture
+from ..priors.joint import JointPrior
+from ..priors.normal import Gaussian
+from ..targets.base import Space
+from ..targets.columns import invert_upper, triangle
+from .base import Sampler, Steps
+
+
+def obstacle(least_squares: LeastSquares | None, prior: JointPrior) -> str:
+    """Why the sampler does not apply. Empty if it does."""
+    if least_squares is None:
+        return "it is for the normal family with the identity link, without groups"
+    p = prior.coefficients
+    if (
+        np.isfinite(prior.bounds[:, :p]).any()
+        or (prior.bounds[0, p:] > 0).any()
+        or np.isfinite(prior.bounds[1, p:]).any()
+    ):
+        return "a prior has bounds"
+    for a in prior.assignments:
+        if a.indices[0] < p:
+            if not isinstance(a.prior, Normal | Gaussian):
+                return "the coefficients' prior is not uniform, Jeffreys' or normal"
+        elif (
+            isinstance(a.prior, Mixture)
+            or (term := a.prior.term()[0]).kind != POWER
+            or (term.b and term.c * a.power != -1)
+        ):
+            return "the dispersion's prior is not improper, inverse gamma, or gamma on the precision"
+    return ""
+
+
+class Conjugate(Sampler, Space):
+    """The dispersion phi comes from its marginal posterior, and the coefficients from their normal given phi.
+
+    A conditional prior is only more rows of data. After a rotation, an independent normal prior is a mean `centre` and
+    a precision `strength` for each of some unit-variance coordinates, so that t = log phi has the log density
+
+        -shape t - scale exp(-t) - sum(log(1 + strength phi) + strength centre^2 / (1 + strength phi)) / 2.
+    """
+
+    name = "Conjugate"
+    independent = True
+
+    def __init__(self, model: LeastSquares, prior: JointPrior) -> None:
+        self.model, self.prior, p = model, prior, prior.coefficients
+        self.space, self.dim, self.cost = self, len(prior.parameters), 20.0 * p + p * p / 10 + 50
+        conditional, fixed = (self._prior_rows(scaled) for scaled in (True, False))
+        r = triangle(np.vstack([np.column_stack([model.root, np.zeros(p)]), conditional]))
+        inverse = invert_upper(r[:p, :p])
+        shift = inverse @ r[:p, p]
+        left, values, right = (
+            np.linalg.svd(fixed[:, :p] @ inverse) if len(fixed) else (np.eye(0), np.zeros(0), np.eye(p))
+        )
+        self.mean, self.root = model.estimate + shift, inverse @ right.T
+        self.strength, self.centre = values**2, left.T @ (fixed[:, p] - fixed[:, :p] @ shift) / values
+        self.shape, self.scale = (model.n - p + len(conditional)) / 2 - 1, (model.rss + r[p, p] ** 2) / 2
+        for a in prior.assignments:
+            if a.indices == (p,):
+                term = a.prior.term()[0]
+                self.shape, self.scale = self.shape - (term.a + 1) * a.power + 1, self.scale + term.b
+        self.known = len(prior.parameters) == p
+        self.envelope = self._envelope() if len(fixed) and not self.known else None
+
+    def _prior_rows(self, conditional: bool) -> Floats:
+        """Rows [A, b] such that A (beta - estimate) - b is standard normal under the prior."""
+        p = self.prior.coefficients
+        rows = [np.zeros((0, p + 1))]
+        for a in self.prior.assignments:
+            if isinstance(a.prior, Normal | Gaussian) and (a.by >= 0) == conditional:
+                root = a.prior.root if isinstance(a.prior, Gaussian) else np.array([[1 / a.prior.sd]])
+                rows.append(np.zeros((len(root), p + 1)))
+                rows[-1][:, a.indices] = root
+                rows[-1][:, p] = root @ (a.prior.mean - self.model.estimate[list(a.indices)])
+        return np.vstack(rows)
+
+    def _log_marginal(self, t: Floats) -> Floats:
+        growth = 1 + np.exp(t)[:, None] * self.strength
+        penalty = (np.log(growth) + self.strength * self.centre**2 / growth).sum(axis=1)
+        return np.asarray(-self.shape * t - self.scale * np.exp(-t) - 0.5 * penalty)
+
+    def _envelope(self) -> tuple[Floats, Floats, Floats]:
+        """Cells of t, their widths, and a bound on the log density in each. A conflict with the prior gives two modes.
+
+        The bound is the higher end plus what the largest possible curvature could add. Cells are halved until that is
+        small, and dropped once they are e^-60 of the peak, which no double-precision uniform draw could tell from 0.
+        """
+        middle = np.log(self.scale / max(self.shape, 0.5))
+        lower = np.arange(max(middle - 20, -600), min(middle + 400, 600), 1.0)
+        width = np.ones(len(lower))
+        with np.errstate(over="ignore"):
+            while True:
+                ends = np.maximum(self._log_marginal(lower), self._log_marginal(lower + width))
+                growth = 1 + np.exp(lower)[:, None] * self.strength
+                pull = self.strength * self.centre**2 / growth * np.minimum(np.e * (1 - 1 / growth), 1)
+                slack = (self.scale * np.exp(-lower) + 0.5 * (pull + 0.25).sum(axis=1)) * width**2 / 8
+                least = np.minimum(self._log_marginal(lower), self._log_marginal(lower + width))
+                keep = ends + slack > ends.max() - 60
+                coarse = keep & (slack + (ends - least) * (ends > ends.max() - 12) > 0.1)
+                if not coarse.any():
+                    return lower[keep], width[keep], (ends + slack)[keep]
+                fine, half = keep & ~coarse, width[coarse] / 2
+                lower, width = (
+                    np.concatenate([lower[fine], lower[coarse], lower[coarse] + half]),
+                    np.concatenate([width[fine], half, half]),
+                )
+
+    def _dispersions(self, n: int, rng: np.random.Generator) -> Floats:
+        if self.known:
+            return np.ones(n)
+        if self.envelope is None:
+            return np.asarray(self.scale / rng.standard_gamma(self.shape, n))
+        lower, width, bound = self.envelope
+        mass, found = width * np.exp(bound - bound.max()), np.empty(0)
+        while len(found) < n:
+            cell = rng.choice(len(mass), int(1.1 * (n - len(found))) + 8, p=mass / mass.sum())
+            t = lower[cell] + width[cell] * rng.random(len(cell))
+            found = np.append(found, t[rng.exponential(size=len(t)) > bound[cell] - self._log_marginal(t)])
+        return np.exp(found[:n])
+
+    def _given(self, phi: Floats, noise: Floats) -> Floats:
+        """Parameters from a column of dispersions, and standard normal noise."""
+        p, k = len(self.mean), len(self.strength)
+        u, x = noise * np.sqrt(phi), np.empty((len(phi), self.dim))
+        kept = 1 / (1 + self.strength * phi)
+        u[:, :k] = u[:, :k] * np.sqrt(kept) + self.centre * self.strength * phi * kept
+        x[:, :p], x[:, p:] = self.mean + u @ self.root.T, phi
+        return x
+
+    def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
+        x = self._given(self._dispersions(n, rng)[:, None], rng.standard_normal((n, len(self.mean))))
+        logp, loglike = self.log_density(x)
+        return Steps(x, loglike, logp, np.array([n, 0.0]))
+
+    def log_density(self, z: Floats) -> tuple[Floats, Floats]:
+        with np.errstate(all="ignore"):
+            loglike = self.model.loglike(z)
+        return loglike + self.prior.log_density(z), loglike
+
+    def parameters(self, z: Floats) -> tuple[Floats, Floats]:
+        return z, np.zeros(len(z))
+
+    def locate(self, x: Floats) -> Floats:
+        return x
+
+    def origin(self) -> Floats:
+        """The mode of log phi's marginal posterior, and of the coefficients given it."""
+        phi = 1.0 if self.known else self.scale / max(self.shape, 1e-300)
+        if self.envelope is not None:
+            phi = np.exp(self.envelope[0][np.argmax(self.envelope[2])])
+        return np.asarray(self._given(np.array([[phi]]), np.zeros((1, len(self.mean))))[0])

@@ -1,0 +1,47 @@
+"""Independence Metropolis. Proposals need no chain to be evaluated, so that is done in large batches, on threads."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..arrays import Floats, Ints
+from ..compiled.jit import kernel
+from .base import Sampler, Steps
+from .proposal import Proposal, log_densities
+
+
+class Independence(Sampler):
+    """An iteration makes `repeats` Metropolis steps. For wide models that is cheaper than a step that needs gradients."""
+
+    least_batch = 512
+
+    def __init__(self, proposal: Proposal, repeats: int = 1) -> None:
+        self.proposal, self.repeats = proposal, repeats
+        self.space = self.target = proposal.target
+        self.cost = repeats * (self.target.batch_cost + 100)
+        self.name = "Independent Metropolis" + f", {repeats} steps an iteration" * (repeats > 1)
+
+    def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
+        new = self.proposal.draw(n * self.repeats, rng)
+        start = np.array([z])
+        logp, loglike = self.target.log_density(start)
+        weights = np.append(new.logp - new.logq, logp - log_densities(new.table, start))
+        path = _walk(weights, rng.standard_exponential(len(new.z)))
+        accepted = np.count_nonzero(path == np.arange(len(path))) / self.repeats
+        path = path[self.repeats - 1 :: self.repeats]
+        draws = new.z.take(path, axis=0)
+        draws[: np.count_nonzero(path < 0)] = z
+        return Steps(
+            draws, np.append(new.loglike, loglike)[path], np.append(new.logp, logp)[path], np.array([accepted, 0])
+        )
+
+
+@kernel
+def _walk(log_weights: Floats, thresholds: Floats) -> Ints:
+    """The proposal that the chain is at after each step. It starts at the last weight, index -1."""
+    path, current = np.empty(len(thresholds), np.int64), -1
+    for i in range(len(thresholds)):
+        if log_weights[i] - log_weights[current] > -thresholds[i]:
+            current = i
+        path[i] = current
+    return path

@@ -1,0 +1,155 @@
+"""Which sampler runs: the one asked for, or the default for the model and its size, and a stronger one if that fails."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..errors import ModelError
+from ..models.base import Model
+from ..options import Options
+from ..parallel import one_blas_thread
+from ..posterior.convergence import LEAST_ESS, least_ess
+from ..priors.joint import JointPrior
+from ..targets.base import Target
+from ..targets.dense import DenseTarget
+from . import chains, conjugate
+from .ars import AdaptiveRejection
+from .base import Sampler
+from .chains import Run
+from .gamerman import Gamerman
+from .hamiltonian import Hamiltonian
+from .independence import Independence
+from .proposal import Proposal
+from .random_walk import RandomWalk
+
+SMALL_ROWS, SMALL_COEFFICIENTS = 1000, 12
+_MOST_REPEATS, _MOST_PROPOSED = 8, 2500
+
+
+class Workshop:
+    """Makes samplers for one posterior, which share its target and its independence proposal."""
+
+    def __init__(self, model: Model, prior: JointPrior, rng: np.random.Generator) -> None:
+        self.model, self.prior, self.rng = model, prior, rng
+
+    @functools.cached_property
+    def target(self) -> Target:
+        return self.model.target(self.prior)
+
+    @functools.cached_property
+    def proposal(self) -> Proposal:
+        return Proposal(self.target, self.rng)
+
+    def obstacle(self, name: str) -> str:
+        """Why a sampler cannot be used. Empty if it can."""
+        if name == "conjugate":
+            return conjugate.obstacle(self.model.least_squares, self.prior)
+        target = self.target
+        if name in ("gamerman", "ars") and not (isinstance(target, DenseTarget) and target.linear):
+            return "it is for models without groups, and priors without bounds on the coefficients"
+        if name == "gamerman" and not (self.model.small_sampler == "gamerman" and self.model.coefficients):
+            return "it needs the coefficients and diagonal weights of a generalised linear model"
+        if name == "im" and target.dim > _MOST_PROPOSED:
+            return f"it would accept nothing with over {_MOST_PROPOSED:,} parameters"
+        return ""
+
+    def make(self, name: str) -> Sampler:
+        if name == "conjugate":
+            assert self.model.least_squares is not None
+            return conjugate.Conjugate(self.model.least_squares, self.prior)
+        target = self.target
+        between_modes = self.proposal if target.modes else None
+        if name in ("hmc", "careful hmc"):
+            return Hamiltonian(target, between_modes, self.rng, 0.85 if name == "hmc" else 0.98)
+        if name == "rwm":
+            return RandomWalk(target, between_modes, self.rng)
+        if name in ("im", "repeated im"):
+            repeats = math.ceil(0.4 / max(self.proposal.efficiency, 1e-9)) if name == "repeated im" else 1
+            return Independence(self.proposal, min(repeats, _MOST_REPEATS))
+        assert isinstance(target, DenseTarget)
+        if name == "gamerman":
+            return Gamerman(target, self.proposal)
+        return AdaptiveRejection(target, None if target.log_concave else self.proposal)
+
+    def defaults(self) -> Iterator[tuple[str, str]]:
+        """Samplers to try in turn, each with the reason why the first choice was passed over, if it was."""
+        if not self.obstacle("conjugate"):
+            yield "conjugate", ""
+            return
+        reason, model, target = "", self.model, self.target
+        if isinstance(target, DenseTarget):
+            small = model.size <= SMALL_ROWS and len(model.coefficients) <= SMALL_COEFFICIENTS
+            first = model.small_sampler if small else None
+            if first and (target.modes or self.obstacle(first)):
+                first, reason = None, "The posterior has several modes" if target.modes else "A prior has bounds"
+            if first == "ars" or (first and self.proposal.efficiency > 0.1):
+                yield first, ""
+            elif target.dim <= 300 and self.proposal.efficiency > 0.4 / _MOST_REPEATS and not first:
+                yield "repeated im", reason
+            elif small:
+                reason = "The posterior is too far from normal for independence proposals"
+            if (
+                first != "ars"
+                and not self.obstacle("ars")
+                and target.dim * target.cost < 3e5
+                and (small or target.walled)
+            ):
+                yield "ars", reason
+        yield "hmc", reason
+        yield "careful hmc", reason
+
+
+def sample(model: Model, prior: JointPrior, options: Options) -> Run:
+    chains.check_size(model, options, options.nmc)
+    seeds = np.random.SeedSequence(options.seed)
+    with one_blas_thread():
+        workshop = Workshop(model, prior, np.random.default_rng(seeds.spawn(1)[0]))
+        if options.sampling:
+            if obstacle := workshop.obstacle(options.sampling):
+                raise ModelError(
+                    f"sampling='{options.sampling}' cannot be used here: {obstacle}. Leave it to the default."
+                )
+            return chains.run(chains.start(workshop.make(options.sampling), model, options, seeds), options)
+        tried: list[tuple[float, Run]] = []
+        kept = options.nchain * (options.nmc // options.thin)
+        wanted = min(options.nchain * options.nmc / 5, kept / 2)
+        for name, reason in workshop.defaults():
+            if name == "careful hmc" and max(score for score, _ in tried) >= min(LEAST_ESS, wanted):
+                break
+            run = chains.run(chains.start(workshop.make(name), model, options, seeds), options)
+            if tried:
+                first = tried[0][1]
+                reason = f"{first.algorithm.split(',')[0]} {'diverged' if first.divergences else 'mixed poorly'}"
+            run = replace(run, reason=reason)
+            if run.independent or (options.nmc // options.thin < 200 and not run.divergences):  # Too short to judge.
+                return run
+            printed = model.publish(run.x).values()
+            score = min(least_ess(values.reshape(options.nchain, -1), wanted) for values in printed)
+            tried.append((min(score, LEAST_ESS, wanted) / (2 + run.divergences) if run.divergences else score, run))
+            if tried[-1][0] >= wanted:
+                break
+        return max(tried, key=lambda pair: pair[0])[1]
+
+
+def extend(run: Run, model: Model, prior: JointPrior, options: Options, n: int) -> Run:
+    """Longer chains. A loaded run has its sampler tuned again, and goes on from its last draws."""
+    chains.check_size(model, options, run.iterations + n)
+    with one_blas_thread():
+        state = run.chains
+        if state is None:
+            seeds = np.random.SeedSequence([options.seed, run.iterations])
+            workshop = Workshop(model, prior, np.random.default_rng(seeds.spawn(1)[0]))
+            made = (
+                workshop.make(name)
+                for name, _ in ([(options.sampling, "")] if options.sampling else workshop.defaults())
+            )
+            sampler = next((s for s in made if s.name[:3] == run.algorithm[:3]), None) or workshop.make("hmc")
+            points = [sampler.space.locate(x) for x in run.draws.x[:, -1]]
+            streams = [np.random.default_rng(seed) for seed in seeds.spawn(options.nchain)]
+            state = chains.Chains(sampler, points, streams, options.nbi + run.iterations)
+        return chains.extended(run, state, n, options)

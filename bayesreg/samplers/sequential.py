@@ -1,0 +1,38 @@
+"""What samplers that run one step after another in a kernel share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+
+import numpy as np
+
+from ..arrays import Floats
+from ..compiled.jit import helper
+from ..compiled.linalg import copy
+from ..targets.base import Target
+from .base import Sampler, Steps
+from .proposal import Candidates, Proposal, no_candidates
+
+
+class Sequential(Sampler):
+    """Given a proposal, each iteration ends with an independence step, which reaches other modes and far tails."""
+
+    def __init__(self, name: str, target: Target, proposal: Proposal | None) -> None:
+        self.space = self.target = target
+        self.proposal = proposal
+        self.name = name + ", each step followed by an independence step" * (proposal is not None)
+
+    def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
+        steps = Steps.empty(n, len(z))
+        self.run(np.array(z), steps, self.proposal.draw(n, rng) if self.proposal else no_candidates(len(z)), rng)
+        return steps
+
+    @abstractmethod
+    def run(self, z: Floats, steps: Steps, candidates: Candidates, rng: np.random.Generator) -> None:
+        """Fill `steps`, starting from `z`, which may be overwritten."""
+
+
+@helper
+def record(steps: Steps, i: int, z: Floats, logp: float, loglike: float) -> None:
+    copy(z, steps.z[i])
+    steps.logp[i], steps.loglike[i] = logp, loglike

@@ -1,0 +1,150 @@
+"""What can be done with any frame of draws: tables, a verdict, probabilities and derived quantities."""
+
+from __future__ import annotations
+
+import copy
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import pandas as pd
+
+from .arrays import Floats
+from .errors import ModelError, Notes
+from .io.tables import as_frame
+from .options import TableOptions, read_table_options
+from .posterior import convergence, queries
+from .posterior.draws import by_chain, flattened
+from .posterior.queries import Probability
+from .posterior.tables import Builder, PosteriorTables, Tables
+from .report import html, text
+
+
+class Summary:
+    """Draws with their tables. Printing it gives the report."""
+
+    independent = False
+    """Whether the draws are exact and independent, and so need no test of convergence."""
+    divergences = 0
+
+    def __init__(self, draws: pd.DataFrame | None, table_options: TableOptions, notes: Notes) -> None:
+        self._draws, self.table_options, self.notes = draws, table_options, notes
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """The draws themselves, which nothing may change."""
+        if self._draws is None:
+            raise ModelError("This fit has no posterior. Fit it with bayes=True.")
+        return self._draws
+
+    @property
+    def outpost(self) -> pd.DataFrame:
+        """The draws: `Iteration`, `Chain`, a column per parameter, `LogLike` and `LogPost`."""
+        return self.draws.copy()
+
+    @functools.cached_property
+    def chains(self) -> dict[str, Floats]:
+        """Each parameter's draws, with a row per chain."""
+        return by_chain(self.draws)
+
+    @functools.cached_property
+    def tables(self) -> Tables:
+        """Each table of the report as an unrounded DataFrame, under SAS's ODS name."""
+        return Tables(self._builders())
+
+    def _builders(self) -> dict[str, Builder]:
+        builders = PosteriorTables(self.chains, self.table_options, self._tail_indices).builders()
+        return builders | {"Convergence": lambda: convergence.table(self.chains)}
+
+    @property
+    def _tail_indices(self) -> Mapping[str, float]:
+        return {}
+
+    def _complaints(self) -> list[str]:
+        return convergence.complaints(self.tables["Convergence"], self.divergences)
+
+    @functools.cached_property
+    def verdict(self) -> str:
+        """One line on convergence."""
+        if self._draws is None:
+            return ""
+        if self.independent:
+            return "Converged: the draws are exact and independent."
+        if complaints := self._complaints():
+            verdict = f"NOT CONVERGED: {'; '.join(complaints)}. Do not rely on these results. Raise nmc and nbi, or use stronger priors."
+            self.notes.add(verdict)
+            return verdict
+        measured = self.tables["Convergence"]
+        least = measured[["BulkESS", "TailESS"]].min(axis=None)
+        return f"Converged: R-hat is at most {measured['Rhat'].max():.3f}, and the bulk and tail ESS at least {least:,.0f}."
+
+    @property
+    def converged(self) -> bool:
+        """Every R-hat is under 1.01, the bulk and tail ESS are at least 400, and no trajectory diverged."""
+        return self.draws is not None and self.verdict.startswith("Converged")
+
+    def _judged(self) -> Self:
+        """Warn now if the chains have not converged. Where they plainly have, the exact measures wait until asked for."""
+        if (
+            self._draws is not None
+            and not self.independent
+            and (self.divergences or not convergence.plainly_converged(self.chains))
+        ):
+            _ = self.verdict
+        return self
+
+    def prob(self, expr: str) -> Probability:
+        """The posterior probability of a condition such as "x > 0", with its Monte Carlo error as `.mcse`."""
+        return queries.probability(self.draws, expr, self.independent)
+
+    def derive(self, **expressions: str) -> Self:
+        """A result with more columns, as in `derive(HR="exp(trt)")`. An expression may use those before it."""
+        draws = self.draws.copy()
+        for name, expression in expressions.items():
+            if name in draws:
+                raise ModelError(f"The draws already have a column {name}. Choose another name.")
+            draws.insert(
+                list(draws).index("LogLike") if "LogLike" in draws else draws.shape[1],
+                name,
+                queries.derived(draws, expression),
+            )
+        return self._with_draws(draws)
+
+    def _with_draws(self, draws: pd.DataFrame) -> Self:
+        """A copy with nothing cached."""
+        new = copy.copy(self)
+        for name in list(vars(new)):
+            if isinstance(getattr(type(new), name, None), functools.cached_property):
+                del vars(new)[name]
+        new._draws, new.notes = draws, Notes(self.notes, self.notes.quiet)
+        return new
+
+    def _own_plots(self) -> dict[str, Callable[..., Any]]:
+        """A subclass's further kinds of plot. Each takes the keywords that the user gave, and returns a figure."""
+        return {}
+
+    def _printed(self) -> dict[str, pd.DataFrame]:
+        return {name: self.tables[name] for name in self.tables if name != "Convergence" or not self.independent}
+
+    def __str__(self) -> str:
+        return text.render(self._printed(), self.verdict, self.notes)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return html.render(self._printed(), self.verdict, self.notes)
+
+
+def frame_of_draws(draws: Any) -> pd.DataFrame:
+    """Draws given as a result, a frame or a file's path."""
+    return draws.draws if isinstance(draws, Summary) else flattened(as_frame(draws)).copy()
+
+
+def summarize(draws: Any, **table_options: Any) -> Summary:
+    """The posterior tables of a frame of draws or its file. It takes `diagnostics`, `statistics`, `alpha` and `percent`."""
+    return Summary(frame_of_draws(draws), read_table_options(table_options), Notes())._judged()
+
+
+def prob(draws: Any, expr: str) -> Probability:
+    """The probability of a condition, such as "x > 0", in a frame of draws or its file."""
+    return queries.probability(frame_of_draws(draws), expr)

@@ -1,0 +1,1 @@
+"""Log posteriors in the form that samplers take: unconstrained, whitened, and compiled."""

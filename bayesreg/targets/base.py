@@ -1,0 +1,101 @@
+"""What a sampler may ask of a posterior."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats
+from ..compiled.jit import kernel
+from ..parallel import spread
+
+DENSITY, GRADIENT = range(2)
+"""What a target's compiled function is asked for. A target may define further requests of its own."""
+
+
+class Mode(NamedTuple):
+    """A normal approximation to part of the posterior: z = center + root @ (standard normal)."""
+
+    center: Floats
+    root: Floats
+    log_mass: float
+
+
+class Space(ABC):
+    """The coordinates z that a sampler moves in, and the parameters that they stand for."""
+
+    dim: int
+
+    @abstractmethod
+    def parameters(self, z: Floats) -> tuple[Floats, Floats]:
+        """For each row of z, the parameters and the log Jacobian: the target's density less the log posterior."""
+
+    @abstractmethod
+    def locate(self, x: Floats) -> Floats:
+        """The z of one set of parameters. It is not finite if they are out of bounds."""
+
+    @abstractmethod
+    def log_density(self, z: Floats) -> tuple[Floats, Floats]:
+        """For each row of z, the log density (-inf where it is zero) and the log likelihood."""
+
+    def origin(self) -> Floats:
+        """The z of the posterior's mode."""
+        return np.zeros(self.dim)
+
+
+class Target(Space):
+    """A log posterior in coordinates z in which it is roughly standard normal.
+
+    `compiled()` gives three things, used together in kernels as
+
+        log_density, log_likelihood = function(z, gradient, request, state, likelihood)
+
+    `state` is the target's own named tuple of arrays, with fresh scratch space, so each thread asks for its own.
+    """
+
+    cost: float
+    """Rough nanoseconds for one gradient. It sizes batches, and so must not depend on the machine."""
+    log_concave: bool = False
+    walled: bool = False
+    """Whether the density is zero in places that a sampler will often try."""
+    head: int
+    """The first `head` coordinates may be correlated. The rest are only ever rescaled."""
+
+    @property
+    def batch_cost(self) -> float:
+        """Rough nanoseconds for each row in a large call of `log_density`."""
+        return self.cost / 2
+
+    @abstractmethod
+    def compiled(self) -> tuple[Any, Any, Any]: ...
+
+    @property
+    def modes(self) -> list[Mode]:
+        """The main mode first, at z = 0. Empty where there is just that one."""
+        return []
+
+    def directions(self) -> Floats:
+        """Unit vectors along which to probe the tails, beside the axes."""
+        return np.empty((0, self.dim))
+
+    def log_density(self, z: Floats) -> tuple[Floats, Floats]:
+        return self.evaluate(z, DENSITY)[:2]
+
+    def evaluate(self, z: Floats, request: int = GRADIENT) -> tuple[Floats, Floats, Floats]:
+        """For each row of z, the log density, the log likelihood, and the gradient if it is asked for."""
+        z = np.array(z, order="C")
+        values, gradients = np.empty((len(z), 2)), np.empty_like(z)
+        step = max(int(2e6 / self.cost), 1, len(z) // 16)
+        parts = [slice(start, start + step) for start in range(0, len(z), step)]
+        spread(lambda s: _evaluate(*self.compiled(), z[s], request, values[s], gradients[s]), parts)
+        return values[:, 0], values[:, 1], gradients
+
+
+@kernel
+def _evaluate(
+    function: Any, state: Any, likelihood: Any, z: Floats, request: int, values: Floats, gradients: Floats
+) -> None:
+    for k in range(len(z)):
+        values[k, 0], values[k, 1] = function(z[k], gradients[k], request, state, likelihood)

@@ -1,0 +1,178 @@
+"""Finding a target's modes by safeguarded Newton steps, and whitening it at the main one."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from .. import limits
+from ..arrays import Floats
+from ..errors import ModelError
+from ..priors import Mixture, Normal, StudentT
+from ..priors.joint import Assignment, JointPrior
+from ..priors.normal import Gaussian
+from .base import Mode
+from .columns import invert_upper
+from .dense import DenseTarget
+
+
+class Peak(NamedTuple):
+    """A target whitened at a mode, the log density there, and whether the search converged."""
+
+    target: DenseTarget
+    value: float
+    converged: bool
+    on_wall: bool = False
+    """Whether the mode is on a wall, and this is a central point inside."""
+
+    @property
+    def log_mass(self) -> float:
+        """Laplace's estimate, up to a constant."""
+        return float(self.value + np.linalg.slogdet(self.target.root)[1])
+
+
+def climb(target: DenseTarget, iterations: int = 100) -> Peak:
+    """Newton's method from z = 0. Each step whitens the coordinates again, so that differences stay accurate."""
+    identity, value, stuck = np.eye(target.dim), -math.inf, 0
+    for _ in range(iterations):
+        value, gradient, hessian = target.curvature()
+        if value == -math.inf or stuck > 3:
+            break
+        if not np.isfinite(hessian).all():  # A difference crossed a wall.
+            target, stuck = target.moved(np.zeros(target.dim), identity / 30), stuck + 1
+            continue
+        root, definite = _inverse_root(hessian)
+        step = root @ (root.T @ gradient)
+        decrement = float(gradient @ step)
+        if decrement < 1e-9 and np.diag(root).min(initial=1) > 0.25 and np.diag(root).max(initial=1) < 4:
+            return Peak(target.moved(step, root), value, definite)
+        length = 1.0 if decrement < 1e-5 and not target.walled else _step_length(target, step, value, decrement)
+        stuck += length < 1e-6
+        target = target.moved(length * step, root if length > 1e-3 or not target.walled else identity)
+    return Peak(target, value, False)
+
+
+def _inverse_root(hessian: Floats) -> tuple[Floats, bool]:
+    """An upper triangular root of the Hessian's inverse, and whether it was positive definite without repair."""
+    try:
+        factor = np.linalg.cholesky(hessian)
+        if np.diag(factor).min(initial=1) > 1e-2:
+            return invert_upper(factor.T), True
+    except np.linalg.LinAlgError:
+        pass
+    values, vectors = np.linalg.eigh(hessian)
+    values = np.maximum(np.abs(values), max(1e-4, 1e-10 * np.abs(values).max()))
+    return invert_upper(np.linalg.qr(np.sqrt(values)[:, None] * vectors.T, mode="r")), False
+
+
+def _step_length(target: DenseTarget, step: Floats, value: float, decrement: float) -> float:
+    """Halve a step until it gains enough. A long step that does is doubled while it gains more."""
+
+    def at(length: float) -> float:
+        return float(target.log_density(length * step[None])[0][0])
+
+    length, reached = 1.0, at(1.0)
+    while not reached >= value + 1e-4 * length * decrement - 1e-13 * abs(value):
+        length /= 2
+        if length < 1e-15:
+            return 0.0
+        reached = at(length)
+    while length >= 1 and reached - value > 0.6 * decrement > 10 and (further := at(2 * length)) > reached:
+        length, reached = 2 * length, further
+    return length
+
+
+def climb_inside(target: DenseTarget, barriers: Sequence[float]) -> Peak:
+    """Climb with a barrier of each weight in turn, for a mode that may lie on a wall."""
+    for barrier in barriers:
+        peak = climb(replace(target, barrier=barrier))
+        target = peak.target
+    return peak._replace(target=replace(target, barrier=0.0))
+
+
+def posterior_peak(target: DenseTarget) -> Peak:
+    """The mode or, where that is on a wall, a central point inside."""
+    if not target.walled:
+        return climb(target)
+    inside = climb_inside(target, [1.0, min(1.0, 5 * target.dim / target.likelihood.size)])
+    peak = climb(inside.target, 20)
+    return peak if peak.converged else inside._replace(on_wall=True)
+
+
+def whiten(starts: Sequence[DenseTarget]) -> DenseTarget:
+    """The target whitened at its main mode, knowing the others that these starts and its prior lead to."""
+    found = [posterior_peak(start) for start in starts]
+    prior = starts[0].prior
+    for variant in _mixture_variants(prior):
+        found += [posterior_peak(replace(peak.target, prior=variant)) for peak in found[: len(starts)]]
+    if len(found) > len(starts):  # Each component of a mixture gets its own approximation, be it a mode or not.
+        found = found[len(starts) :]
+    else:
+        for variant in _pinned_variants(prior, found[0].target):
+            pinned = posterior_peak(replace(found[0].target, prior=variant)).target
+            found.append(posterior_peak(replace(pinned, prior=prior)))
+    peaks = sorted(
+        (peak for peak in found if peak.value > -math.inf), key=lambda peak: (not peak.converged, -peak.log_mass)
+    )
+    if not peaks:
+        raise ModelError(
+            "No starting values give the data a positive likelihood. Check the link, and the priors' bounds."
+        )
+    main = peaks[0]
+    kept, others = [main], []
+    for peak in peaks[1:]:
+        new = all(
+            peak.target.prior is not seen.target.prior
+            or np.linalg.norm(seen.target.coordinates(peak.target.center - seen.target.center)) > 0.3
+            for seen in kept
+        )
+        if new and peak.converged and peak.log_mass > main.log_mass - 14:
+            kept.append(peak)
+            center = main.target.coordinates(peak.target.center - main.target.center)
+            others.append(Mode(center, main.target.coordinates(peak.target.root), peak.log_mass - main.log_mass))
+    return replace(main.target, prior=prior, other_modes=tuple(others))
+
+
+def _mixture_variants(prior: JointPrior) -> Iterator[JointPrior]:
+    """The prior under each choice of one component from every mixture."""
+    choices = [[replace(a, prior=part, log_weight=w) for w, part in a.components] for a in prior.assignments]
+    count = math.prod(len(choice) for choice in choices)
+    if count > limits.MIXTURE_COMBINATIONS:
+        raise ModelError(
+            f"The Mixture priors have {count:,} combinations of components, and the limit is "
+            f"{limits.MIXTURE_COMBINATIONS}. Give a Mixture only to the coefficients that need one."
+        )
+    if any(isinstance(assignment.prior, Mixture) for assignment in prior.assignments):
+        for chosen in itertools.product(*choices):
+            yield replace(prior, assignments=chosen)
+
+
+def _pinned_variants(prior: JointPrior, target: DenseTarget) -> Iterator[JointPrior]:
+    """Where a prior and the data conflict, each may hold a mode. These priors pull a search over to the priors' side."""
+    if target.log_concave:
+        return
+    x, sd = target.parameters(np.zeros((1, target.dim)))[0][0], np.linalg.norm(target.root, axis=1)
+    heavy, light = [], []
+    for a in prior.assignments:
+        j = list(a.indices)
+        if j[0] >= prior.coefficients or a.by >= 0:
+            continue
+        if isinstance(a.prior, StudentT):
+            if abs(x[j[0]] - a.prior.mean) > max(a.prior.scale, sd[j[0]]) and a.prior.scale < 2 * sd[j[0]]:
+                heavy.append((a, replace(a, prior=Normal(a.prior.mean, sd=a.prior.scale / 10))))
+        elif isinstance(a.prior, Gaussian) and np.linalg.norm(a.prior.root @ (x[j] - a.prior.mean)) > 2:
+            light.append((a, replace(a, prior=Gaussian(a.prior.mean, 100 * a.prior.root))))
+        elif isinstance(a.prior, Normal) and abs(x[j[0]] - a.prior.mean) > 2 * a.prior.sd:
+            light.append((a, replace(a, prior=replace(a.prior, sd=a.prior.sd / 100))))
+    sizes = range(1, len(heavy) + 1) if len(heavy) <= 5 else (1, len(heavy))
+    subsets: list[Sequence[tuple[Assignment, Assignment]]] = [
+        s for k in sizes for s in itertools.combinations(heavy, k)
+    ]
+    for subset in subsets[-64:] + [light] * bool(light):
+        pins = {id(old): new for old, new in subset}
+        yield replace(prior, assignments=tuple(pins.get(id(a), a) for a in prior.assignments))
