@@ -1,0 +1,1 @@
+"""Plots, a subject to a file. Each starts from `canvas.new_figure`."""
