@@ -1,0 +1,1 @@
+"""Draws plus a model: prediction, effects, checks, comparison and sensitivity."""
