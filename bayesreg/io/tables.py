@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,19 +17,33 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, str | os.PathLike):
-        return read_table(Path(data))
+        from .reading import read_data
+
+        return read_data(data)
     if isinstance(data, Mapping):
         return _from_arrays(data)
+    if type(data).__module__.startswith("polars."):
+        return _from_polars(data)
     if hasattr(data, "to_pandas"):
         return pd.DataFrame(data.to_pandas())
     raise ModelError(f"Data must be a data frame, a dict of arrays or a file's path, not a {type(data).__name__}.")
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    try:
-        return pd.read_parquet(path) if path.suffix == ".parquet" else pd.read_csv(path)
-    except (OSError, ValueError) as error:
-        raise ModelError(f"Cannot read {path}: {error}") from error
+def unambiguous(frame: pd.DataFrame) -> pd.DataFrame:
+    """Refuse columns that a file left open to two readings, unless they have been converted since."""
+    for name, (value, message) in frame.attrs.get("ambiguous", {}).items():
+        if name in frame.columns and frame[name].isin([value]).to_numpy().any():
+            raise ModelError(message)
+    return frame
+
+
+def _from_polars(data: Any) -> pd.DataFrame:
+    """Polars' Categorical has no order of its own, so its levels are sorted. An Enum keeps its order."""
+    import polars as pl
+
+    table = pl.DataFrame(data.collect() if isinstance(data, pl.LazyFrame) else data)
+    unordered = [name for name, dtype in table.schema.items() if dtype == pl.Categorical]
+    return table.cast(dict.fromkeys(unordered, pl.String)).to_pandas().astype(dict.fromkeys(unordered, "category"))
 
 
 def _from_arrays(arrays: Mapping[str, Any]) -> pd.DataFrame:

@@ -1,0 +1,180 @@
+"""What the cells of a text file or a spreadsheet mean: numbers, dates, levels or missing values.
+
+A column that has two readings stays text, and is listed in the frame's `attrs["ambiguous"]` with one of its values and
+a message. It is refused only if a model uses it.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import ModelError
+
+_NEVER_LEVELS = ["", ".", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "\\N", "._"]
+_MAYBE_LEVELS = ["NA", "N/A", "n/a", "na", "null"]
+_NEVER_NUMBERS = ["None", *(f".{letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")]
+_SPACERS = " '\u00a0\u202f\u2019"
+_OTHER = {".": ",", ",": "."}
+_NUMBER = {
+    mark: rf"^[+\-\x{{2212}}]?(((\d+|[1-9]\d{{0,2}}([{other}{_SPACERS}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?|[Ii]nf)$"
+    for mark, other in _OTHER.items()
+}
+_DATE = r"^(\d{1,2}[/.-]\d{1,2}[/.-]\d{4}|\d{1,2}/\d{1,2}/\d\d|\d{4}[/.-]\d\d?[/.-]\d\d?|\d\d?[ -]?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -]?\d{2,4})([ :T].*)?$"  # noqa: E501
+_TOTAL = re.compile(r"(grand |overall )?(totals?|sum|mean|average)\s*(:|\(.*\))?", re.IGNORECASE)
+
+
+class Sheet(NamedTuple):
+    """Columns of text under a header, the header's line in the file, and the character that separated the cells."""
+
+    names: Sequence[str]
+    columns: Sequence[Any]
+    line: int
+    sep: str = ","
+
+
+def advice(option: str, value: Any) -> str:
+    """How to give a reading option, in Python and on the command line."""
+    return f"use bayesreg.read_data(path, {option}={value!r}), or --{option} {value!r} on the command line"
+
+
+class _Column:
+    """One column's cells, and every way in which they could be numbers."""
+
+    def __init__(self, name: str, cells: Any, lines: np.ndarray, missing: list[str] | None) -> None:
+        self.name, self.lines, self.settled = name, lines, missing is not None
+        self.text = _without(cells, _NEVER_LEVELS if missing is None else ["", ".", *missing])
+        self.values = _without(self.text, _MAYBE_LEVELS + _NEVER_NUMBERS) if missing is None else self.text
+        self.plain = _cast(self.values, pa.float64())
+        self.marks = self._marks()
+        """The decimal marks under which every value is a number."""
+
+    def _marks(self) -> set[str]:
+        if self.values.null_count == len(self.values):
+            return set(_OTHER) if self.text.null_count == len(self.text) or self._has(r"^\.", self.text) else set()
+        marks = {mark for mark in _OTHER if (mark == "." and self.plain is not None) or self._all(_NUMBER[mark])}
+        return set() if marks and self._are_codes() else marks
+
+    def _are_codes(self) -> bool:
+        """Whole numbers with leading zeros, or with more digits than a float holds, are identifiers."""
+        return self._all(r"^\d+$") and self._has(r"^0\d|^\d{16}")
+
+    def _all(self, pattern: str, cells: Any = None) -> bool:
+        """The first cells are tried first, since they settle most columns."""
+        cells = self.values if cells is None else cells
+        return all(pc.all(pc.match_substring_regex(c, pattern), min_count=0).as_py() for c in (cells[:50], cells))
+
+    def _has(self, pattern: str, cells: Any = None) -> bool:
+        return bool(pc.any(pc.match_substring_regex(self.values if cells is None else cells, pattern)).as_py())
+
+    def _doubt(self, pattern: str, question: str) -> tuple[str, str]:
+        row = pc.index(pc.match_substring_regex(self.text, pattern), True).as_py()
+        value = self.text[row].as_py()
+        return value, f"{self.name} has {value!r} in line {self.lines[row]} of its file, {question}."
+
+    def read(self, decimal: str | None, habits: set[str], sep: str) -> tuple[Any, tuple[str, str] | None]:
+        """The values, and what is ambiguous in them. `habits` are the decimal marks that the file plainly uses."""
+        if not self.marks:
+            return self._not_numbers()
+        marks = self.marks
+        if len(marks) == 2 and not self._has("[.,]"):
+            return self._numbers("."), None
+        if decimal is not None:
+            return (self._numbers(decimal) if decimal in marks else self.text), None
+        if len(marks) == 2:  # Such as 1,234 or 1.234.
+            by_default = {"."} if sep != ";" and self.plain is not None and not habits else habits
+            marks = by_default if len(by_default) == 1 else marks
+        if marks == {"."} or (marks == {","} and sep != ","):
+            return self._numbers(*marks), None
+        question = f"which depends on the decimal mark. Name it, '.' or ',': {advice('decimal', ',')}"
+        return self.text, self._doubt("[.,]", question)
+
+    def _numbers(self, mark: str) -> Any:
+        numbers = self.plain
+        if numbers is None or mark == ",":
+            digits = pc.replace_substring_regex(self.values, f"[{_OTHER[mark]}{_SPACERS}]", "")
+            numbers = pc.replace_substring(pc.replace_substring(digits, mark, "."), "\u2212", "-").cast(pa.float64())
+        whole = not numbers.null_count and self._all(r"^[+-]?\d{1,15}$")
+        return numbers.cast(pa.int64()) if whole else numbers
+
+    def _not_numbers(self) -> tuple[Any, tuple[str, str] | None]:
+        known = self.text if self.settled else _without(self.text, _MAYBE_LEVELS)
+        if known.null_count == len(known):
+            return known.cast(pa.float64()), None
+        if self._all("(?i)^(true|false)$", known):
+            return pc.equal(pc.utf8_lower(known), "true"), None
+        if self._all(r"^\d{4}-\d\d-\d\d", known) and (dates := _cast(known, pa.timestamp("us"))) is not None:
+            return dates, None
+        if self._all(f"(?i){_DATE}", known):
+            return self.text, self._doubt(r"\d", "a date. Write dates as 2024-01-31, or convert it with pd.to_datetime")
+        if known.null_count > self.text.null_count:
+            question = f"which may be a level or a missing value. If it is missing, {advice('missing', 'NA')}"
+            value, message = self._doubt(f"^({'|'.join(_MAYBE_LEVELS)})$", f"{question}; if it is a level, give ''")
+            return self.text, (value, message.replace("'NA'", repr(value)))
+        return self.text, None
+
+
+def _without(cells: Any, texts: list[str]) -> Any:
+    absent = pc.is_in(cells, pa.array(texts))
+    return pc.if_else(absent, None, cells) if pc.any(absent).as_py() else cells
+
+
+def _cast(cells: Any, kind: Any) -> Any:
+    try:
+        cells[:50].cast(kind)
+        return cells.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
+def typed_frame(
+    sheet: Sheet, decimal: str | None, missing: str | Iterable[str] | None, check_total: bool
+) -> pd.DataFrame:
+    """The table without its empty rows and nameless row numbers, with each column in its own type."""
+    if decimal not in (None, *_OTHER):
+        raise ModelError(f"decimal must be '.' or ',', not {decimal!r}.")
+    markers = None if missing is None else [str(text) for text in ([missing] if np.isscalar(missing) else missing)]
+    trimmed = [pc.utf8_trim_whitespace(cells) for cells in sheet.columns]
+    filled = [np.asarray(pc.binary_length(cells)) > 0 for cells in trimmed]
+    keep = np.any(filled, axis=0)
+    lines = sheet.line + 1 + np.flatnonzero(keep)
+    columns = []
+    for j, (name, cells) in enumerate(zip(sheet.names, trimmed)):
+        if name := unicodedata.normalize("NFC", name.strip()):
+            columns.append(_Column(name, cells if keep.all() else cells.filter(keep), lines, markers))
+        elif j and filled[j].any():
+            row = int(filled[j].argmax())
+            raise ModelError(
+                f"line {sheet.line + 1 + row} has {cells[row].as_py()!r} in column {j + 1}, which has no name in the "
+                f"header, line {sheet.line}. Name the column, or if another line is the header, {advice('header', 2)}."
+            )
+    habits = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
+    read = [column.read(decimal, habits, sheet.sep) for column in columns]
+    frame = pd.DataFrame({j: values.to_pandas() for j, (values, _) in enumerate(read)}, copy=False)
+    frame.columns = pd.Index([column.name for column in columns])
+    if check_total and len(frame) > 2 and _ends_in_total(frame):
+        raise ModelError(
+            f"line {lines[-1]} looks like a row of totals. To leave it out, {advice('footer', 1)}; if it is data, give 0."
+        )
+    if ambiguous := {column.name: doubt for column, (_, doubt) in zip(columns, read) if doubt}:
+        frame.attrs["ambiguous"] = ambiguous
+    return frame
+
+
+def _ends_in_total(frame: pd.DataFrame) -> bool:
+    """Whether the last row is labelled as a total, or every number in it is the sum of the column above."""
+    sums = []
+    for _, column in frame.items():
+        last, above = column.iloc[-1], column.iloc[:-1]
+        if isinstance(last, str) and _TOTAL.fullmatch(last) and not above.eq(last).any():
+            return True
+        if column.dtype.kind in "if" and np.isfinite(last) and (above.abs() > 0).sum() >= 5:
+            sums.append(last != 0 and np.isclose(last, above[np.isfinite(above)].sum(), rtol=1e-5, atol=0))
+    return sum(sums) > len(sums) / 2
