@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
@@ -14,10 +14,15 @@ from .errors import ModelError, Notes
 from .io.tables import as_frame
 from .options import TableOptions, read_table_options
 from .posterior import convergence, queries
-from .posterior.draws import by_chain, flattened
+from .posterior.draws import BOOKKEEPING, by_chain, flattened
 from .posterior.queries import Probability
 from .posterior.tables import Builder, PosteriorTables, Tables
 from .report import html, text
+from .report.plots import kinds
+from .report.plots.traces import Traces
+
+if TYPE_CHECKING:
+    from .report.plots.figure import Figure
 
 
 class Summary:
@@ -29,6 +34,7 @@ class Summary:
 
     def __init__(self, draws: pd.DataFrame | None, table_options: TableOptions, notes: Notes) -> None:
         self._draws, self.table_options, self.notes = draws, table_options, notes
+        self.derived: dict[str, str] = {}
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -61,7 +67,9 @@ class Summary:
         return {}
 
     def _complaints(self) -> list[str]:
-        return convergence.complaints(self.tables["Convergence"], self.divergences)
+        measured = self.tables["Convergence"]
+        undefined = [name for name in self.derived if measured.loc[name].isna().any()]  # A condition never met, say.
+        return convergence.complaints(measured.drop(undefined), self.divergences)
 
     @functools.cached_property
     def verdict(self) -> str:
@@ -72,6 +80,7 @@ class Summary:
             return "Converged: the draws are exact and independent."
         if complaints := self._complaints():
             verdict = f"NOT CONVERGED: {'; '.join(complaints)}. Do not rely on these results. Raise nmc and nbi, or use stronger priors."
+            self.notes[:] = [note for note in self.notes if note == verdict or not note.startswith("NOT CONVERGED")]
             self.notes.add(verdict)
             return verdict
         measured = self.tables["Convergence"]
@@ -97,18 +106,20 @@ class Summary:
         """The posterior probability of a condition such as "x > 0", with its Monte Carlo error as `.mcse`."""
         return queries.probability(self.draws, expr, self.independent)
 
-    def derive(self, **expressions: str) -> Self:
+    def derive(self, /, **expressions: str) -> Self:
         """A result with more columns, as in `derive(HR="exp(trt)")`. An expression may use those before it."""
         draws = self.draws.copy()
         for name, expression in expressions.items():
-            if name in draws:
-                raise ModelError(f"The draws already have a column {name}. Choose another name.")
+            if name in draws or name in BOOKKEEPING:
+                raise ModelError(f"The name {name} is taken in the draws. Choose another name.")
             draws.insert(
                 list(draws).index("LogLike") if "LogLike" in draws else draws.shape[1],
                 name,
                 queries.derived(draws, expression),
             )
-        return self._with_draws(draws)
+        new = self._with_draws(draws)
+        new.derived = self.derived | expressions
+        return new
 
     def _with_draws(self, draws: pd.DataFrame) -> Self:
         """A copy with nothing cached."""
@@ -118,6 +129,36 @@ class Summary:
                 del vars(new)[name]
         new._draws, new.notes = draws, Notes(self.notes, self.notes.quiet)
         return new
+
+    def plot(
+        self,
+        kind: str = "panel",
+        parameters: str | Sequence[str] | None = None,
+        by_chain: bool = False,
+        alpha: float = 0.05,
+        **own: Any,
+    ) -> Figure:
+        """A matplotlib figure. A notebook displays it; in a script, call its `show()` or `savefig(path)`.
+
+        Parameters
+        ----------
+        kind
+            `panel`, `trace`, `autocorr`, `density`, `intervals`, `pairs`, `bgr`, `quantiles`, `prior`, `logpost`, or
+            one of the model's own.
+        parameters
+            Names, or terms such as a factor's. By default, as many as fit one figure.
+        by_chain
+            Draw each chain apart.
+        alpha
+            Intervals hold 1 - alpha of the posterior.
+        own
+            The kind's own options, such as `lags` for `autocorr`.
+        """
+        given = {"parameters": parameters, "by_chain": by_chain, "alpha": alpha, **own}
+        return kinds.draw(self._own_plots(), self._traces, kind, given)
+
+    def _traces(self) -> Traces:
+        return Traces.of(self.draws)
 
     def _own_plots(self) -> dict[str, Callable[..., Any]]:
         """A subclass's further kinds of plot. Each takes the keywords that the user gave, and returns a figure."""
@@ -147,4 +188,4 @@ def summarize(draws: Any, **table_options: Any) -> Summary:
 
 def prob(draws: Any, expr: str) -> Probability:
     """The probability of a condition, such as "x > 0", in a frame of draws or its file."""
-    return queries.probability(frame_of_draws(draws), expr)
+    return draws.prob(expr) if isinstance(draws, Summary) else queries.probability(frame_of_draws(draws), expr)

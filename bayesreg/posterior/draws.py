@@ -12,27 +12,38 @@ from ..errors import ModelError, listing
 BOOKKEEPING = ("Iteration", "Chain", "LogLike", "LogPost")
 
 
+_SPELLINGS = {
+    "chain": "Chain",
+    ".chain": "Chain",
+    "iteration": "Iteration",
+    ".iteration": "Iteration",
+    "draw": "Iteration",
+}
+"""As ArviZ and R's posterior package write them."""
+
+
 def flattened(frame: pd.DataFrame) -> pd.DataFrame:
     """The draws with `Chain` and `Iteration` as columns, if they were the index, and text for column names."""
-    if levels := [name for name in frame.index.names if name in ("Chain", "Iteration")]:
-        index = frame.index.to_frame(index=False)[levels]
-        frame = pd.concat(
-            [index, frame.set_axis([_label(c) for c in frame.columns], axis=1).reset_index(drop=True)], axis=1
-        )
     frame = frame.set_axis([_label(column) for column in frame.columns], axis=1)
+    if levels := [name for name in frame.index.names if str(name).lower() in _SPELLINGS and name not in frame]:
+        frame = pd.concat([frame.index.to_frame(index=False)[levels], frame.reset_index(drop=True)], axis=1)
     if frame.columns.has_duplicates:
         raise ModelError(
             f"The draws have more than one column called {listing(frame.columns[frame.columns.duplicated()])}."
         )
-    return frame
+    for name in frame.columns:
+        ours = _SPELLINGS.get(name.lower())
+        if ours and ours not in frame and types.is_integer_dtype(frame[name]):
+            frame = frame.rename(columns={name: ours})
+    return frame.drop(columns=".draw", errors="ignore")
 
 
 def _label(column: object) -> str:
     return ", ".join(map(str, column)) if isinstance(column, tuple) else str(column)
 
 
-def chain_order(frame: pd.DataFrame) -> np.ndarray:
-    """Row positions, with a row for each chain, in order of iteration."""
+def chain_order(frame: pd.DataFrame, ragged: bool = False) -> np.ndarray:
+    """Row positions, with a row for each chain, in order of iteration. With `ragged`, unequal chains go end to end."""
     if not len(frame):
         raise ModelError("There are no draws.")
     chain = (
@@ -41,16 +52,21 @@ def chain_order(frame: pd.DataFrame) -> np.ndarray:
         else np.zeros(len(frame), int)
     )
     sizes = np.bincount(chain)
-    if sizes.min() != sizes.max():
+    equal = sizes.min() == sizes.max()
+    if not equal and not ragged:
         raise ModelError(f"The chains must be equally long, but have {listing(sizes)} draws.")
-    iteration = frame["Iteration"].to_numpy() if "Iteration" in frame else np.arange(len(frame))
-    shaped = iteration.reshape(len(sizes), -1)
-    if (np.diff(chain) >= 0).all() and (shaped[:, 1:] > shaped[:, :-1]).all():
-        return np.arange(len(frame)).reshape(len(sizes), -1)
-    order = np.lexsort((iteration, chain)).reshape(len(sizes), -1)
-    if (iteration[order][:, 1:] == iteration[order][:, :-1]).any():
-        raise ModelError("An Iteration appears twice in one chain. If these are several chains, add a Chain column.")
-    return order
+    order = np.arange(len(frame))
+    iteration = frame["Iteration"].to_numpy() if "Iteration" in frame else order
+    if pd.isna(iteration).any() or iteration.dtype.kind not in "iuf":
+        raise ModelError("Iteration must be a number in every row of the draws.")
+    step = np.diff(chain)
+    if not ((step > 0) | ((step == 0) & (iteration[1:] > iteration[:-1]))).all():
+        order = np.lexsort((iteration, chain))
+        if ((np.diff(chain[order]) == 0) & (np.diff(iteration[order]) == 0)).any():
+            raise ModelError(
+                "An Iteration appears twice in one chain. If these are several chains, add a Chain column."
+            )
+    return order.reshape(len(sizes) if equal else 1, -1)
 
 
 def by_chain(frame: pd.DataFrame) -> dict[str, Floats]:

@@ -56,8 +56,10 @@ def moments(ordered: Floats, tail_index: Floats | float = np.inf) -> Floats:
     """Means and SDs, NaN where theory (`tail_index`) or the draws show them to be infinite."""
     index = np.minimum(tail_index, apparent_tail_index(ordered))
     with np.errstate(all="ignore"):
-        sd = ordered.std(axis=1, ddof=1) if ordered.shape[1] > 1 else np.full(len(ordered), np.nan)
-        return np.column_stack([np.where(index > 1, ordered.mean(axis=1), np.nan), np.where(index > 2, sd, np.nan)])
+        mean = np.where(ordered[:, 0] == ordered[:, -1], ordered[:, 0], ordered.mean(axis=1))
+        deviations = ordered - mean[:, None]
+        both = np.column_stack([mean, np.sqrt(np.einsum("ij,ij->i", deviations, deviations) / (ordered.shape[1] - 1))])
+    return np.where((index[:, None] > [1, 2]) & np.isfinite(both), both, np.nan)
 
 
 def missing_moments_note(table: pd.DataFrame) -> str:

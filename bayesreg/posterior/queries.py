@@ -15,7 +15,7 @@ from scipy import special
 
 from ..design.expressions import syntax_tree
 from ..errors import ModelError, unknown
-from .diagnostics import correlation_time
+from .diagnostics import cautious_correlation_time
 from .draws import chain_order
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -98,6 +98,8 @@ class _Evaluator:
             case ast.Name() | ast.Subscript() | ast.Attribute():
                 error = unknown("parameter", self.quoted.get(ast.unparse(node), ast.unparse(node)), self.frame.columns)
                 raise ModelError(f"{error} Put an odd name in `backticks`.")
+            case ast.BinOp(op=ast.BitXor()):
+                raise ModelError(f"In {self.text!r}, write a power with **, not ^.")
         raise ModelError(
             f"Cannot use {ast.unparse(node)!r} in {self.text!r}. Expressions have + - * / **, comparisons, "
             "and, or, not, and functions such as exp."
@@ -107,7 +109,8 @@ class _Evaluator:
         self.used.append(name)
         if not pd.api.types.is_numeric_dtype(self.frame[name]):
             raise ModelError(f"The column {name} of the draws is not numeric.")
-        return self.frame[name].to_numpy(bool if self.frame[name].dtype == bool else float)
+        values = self.frame[name]
+        return values.to_numpy() if values.dtype in (bool, float) else values.to_numpy(float, na_value=np.nan)
 
     def number(self, node: ast.AST) -> Any:
         return np.asarray(self.visit(node), float)
@@ -120,11 +123,11 @@ class _Evaluator:
 
     def condition(self, node: ast.AST) -> Any:
         values = self.visit(node)
-        if values.dtype != bool:
+        if values.dtype != bool and not (isinstance(node, ast.Name) and np.isin(values, (0, 1)).all()):
             raise ModelError(
                 f"In {self.text!r}, join whole conditions, as in 'a > 0 and b > 0' or '(a > 0) & (b > 0)'."
             )
-        return values
+        return values.astype(bool)
 
 
 def derived(frame: pd.DataFrame, text: str) -> np.ndarray:
@@ -137,13 +140,13 @@ def derived(frame: pd.DataFrame, text: str) -> np.ndarray:
 
 def probability(frame: pd.DataFrame, text: str, independent: bool = False) -> Probability:
     """The share of draws in which a condition holds."""
-    evaluator, order = _Evaluator(frame, text), chain_order(frame)
+    evaluator, order = _Evaluator(frame, text), chain_order(frame, ragged=True)
     holds = evaluator.values
     if holds.dtype != bool and not np.isin(holds, (0, 1)).all():
         raise ModelError(f"{text!r} is not a condition. Write one such as '{text} > 0'.")
     share = float(holds.mean())
-    series = [holds] if 0 < share < 1 else [frame[name].to_numpy(float) for name in evaluator.used]
-    times = [1.0] if independent else [correlation_time(values[order].astype(float)) for values in series]
+    series = [holds] if 0 < share < 1 else [evaluator.column(name) for name in set(evaluator.used)]
+    times = [1.0] if independent else [cautious_correlation_time(values[order].astype(float)) for values in series]
     ess = len(holds) / float(np.nan_to_num(np.max([1.0, *times]), nan=order.shape[1]))
     return Probability(
         share, math.sqrt(share * (1 - share) / ess) if 0 < share < 1 else -math.expm1(math.log(0.05) / ess)

@@ -12,6 +12,7 @@ import pandas as pd
 from ..arrays import Floats
 from ..errors import unknown
 from ..options import TableOptions
+from ..parallel import spread
 from . import diagnostics, estimates
 
 Builder = Callable[[], pd.DataFrame]
@@ -52,6 +53,7 @@ class PosteriorTables:
     def __init__(self, chains: Mapping[str, Floats], options: TableOptions, tail_indices: Mapping[str, float]) -> None:
         self.chains, self.options = chains, options
         self.index = pd.Index(list(chains), name="Parameter")
+        self.count, self.length = next(iter(chains.values())).shape
         self.tail_index = np.array([tail_indices.get(name, np.inf) for name in chains])
 
     def builders(self) -> dict[str, Builder]:
@@ -60,7 +62,9 @@ class PosteriorTables:
             "cov": ("Cov", self.covariances), "corr": ("Corr", self.correlations),
         }  # fmt: skip
         checks: dict[str, tuple[str, Callable[..., pd.DataFrame]]] = {
-            "autocorr": ("AutoCorr", self.autocorrelations), "geweke": ("Geweke", self.geweke), "ess": ("ESS", self.ess),
+            "autocorr": ("AutoCorr", self.autocorrelations), "gelman": ("Gelman", self.gelman),
+            "geweke": ("Geweke", self.geweke), "raftery": ("Raftery", self.raftery),
+            "heidelberger": ("Heidelberger", self.heidelberger), "ess": ("ESS", self.ess), "mcse": ("MCError", self.mcse),
         }  # fmt: skip
         chosen = self.options.diagnostics
         builders: dict[str, Builder] = {
@@ -70,28 +74,30 @@ class PosteriorTables:
             name: functools.partial(build, **chosen[key]) for key, (name, build) in checks.items() if key in chosen
         }
 
-    @functools.cached_property
-    def pooled(self) -> Floats:
+    def _pooled(self) -> Floats:
         return np.array([values.ravel() for values in self.chains.values()])
 
     @functools.cached_property
     def ordered(self) -> Floats:
-        return np.sort(self.pooled, axis=1)
+        ordered = self._pooled()
+        spread(np.ndarray.sort, ordered)
+        return ordered
 
     @functools.cached_property
     def moments(self) -> Floats:
         return estimates.moments(self.ordered, self.tail_index)
 
-    def _table(self, rows: Any, columns: Sequence[str], title: str) -> pd.DataFrame:
+    def _table(self, rows: Any, columns: Sequence[str], title: str, note: str = "") -> pd.DataFrame:
         table = pd.DataFrame(rows, self.index, columns)
-        table.attrs["title"] = title
+        table.attrs = {"title": title, "note": note.strip()}
         return table
 
-    def _each(self, function: Callable[[Floats], Any], columns: Sequence[str], title: str) -> pd.DataFrame:
-        blank = [np.nan] * len(columns)
-        return self._table(
-            [function(v) if np.isfinite(v).all() else blank for v in self.chains.values()], columns, title
-        )
+    def _each(self, function: Callable[[Floats], Any], blank: Any) -> list[Any]:
+        return [function(values) if np.isfinite(values).all() else blank for values in self.chains.values()]
+
+    @property
+    def _worst_chain(self) -> str:
+        return f"Each row is for the worst of the {self.count} chains, and p allows for that choice." * (self.count > 1)
 
     def summaries(self) -> pd.DataFrame:
         percent = self.options.percent
@@ -114,7 +120,8 @@ class PosteriorTables:
     def _covariance(self) -> Floats:
         finite = np.where(np.isnan(self.moments[:, 1]), np.nan, 1.0)
         with np.errstate(all="ignore"):
-            deviations = self.pooled - self.pooled.mean(axis=1, keepdims=True)
+            deviations = self._pooled()
+            deviations -= np.nan_to_num(self.moments[:, :1])
             return np.asarray(
                 deviations @ deviations.T / np.float64(deviations.shape[1] - 1) * np.outer(finite, finite)
             )
@@ -126,20 +133,55 @@ class PosteriorTables:
         covariance = self._covariance()
         sd = np.sqrt(np.diag(covariance))
         with np.errstate(all="ignore"):
-            return self._table(covariance / np.outer(sd, sd), list(self.index), "Posterior Correlation Matrix")
+            return self._table(
+                np.clip(covariance / sd / sd[:, None], -1, 1), list(self.index), "Posterior Correlation Matrix"
+            )
 
     def autocorrelations(self, lags: Sequence[int]) -> pd.DataFrame:
-        columns = [f"Lag{lag}" for lag in lags]
-        return self._each(
-            lambda v: diagnostics.autocorrelations(v, max(lags))[list(lags)], columns, "Posterior Autocorrelations"
-        )
+        most = min(max(lags), self.length)
+        places = np.minimum(lags, most)
+        rows = self._each(lambda v: diagnostics.autocorrelations(v, most)[places], np.full(len(lags), np.nan))
+        return self._table(rows, [f"Lag{lag}" for lag in lags], "Posterior Autocorrelations")
+
+    def gelman(self, alpha: float, nchain: int) -> pd.DataFrame:
+        """`nchain` has already done its work, as a fit's default number of chains."""
+        rows = self._each(lambda v: diagnostics.gelman_rubin(v, alpha), (np.nan, np.nan))
+        note = f"Bound is the {100 - 50 * alpha:g}% upper limit, from {self.count} chains."
+        note = note if self.count > 1 else "This needs at least two chains. Fit with nchain=3."
+        return self._table(rows, ["Estimate", "Bound"], "Gelman-Rubin Diagnostics", note)
 
     def geweke(self, frac1: float, frac2: float) -> pd.DataFrame:
-        return self._each(lambda v: diagnostics.geweke(v, frac1, frac2), ["z", "p"], "Geweke Diagnostics")
+        rows = self._each(lambda v: diagnostics.geweke(v, frac1, frac2), (np.nan, np.nan))
+        return self._table(rows, ["z", "p"], "Geweke Diagnostics", self._worst_chain)
+
+    def raftery(self, quantile: float, accuracy: float, probability: float, epsilon: float) -> pd.DataFrame:
+        minimum = diagnostics.raftery_minimum(quantile, accuracy, probability)
+        rows = self._each(
+            lambda v: diagnostics.raftery_lewis(v, quantile, accuracy, probability, epsilon), (np.nan, np.nan)
+        )
+        note = f"Counts are of kept draws. Quantile={quantile:g} Accuracy=+/-{accuracy:g} Probability={probability:g} Epsilon={epsilon:g}."
+        note += f" It needs at least {minimum:,} draws." * (self.count * self.length < minimum)
+        rows = [(burn, total, minimum, total / minimum) for burn, total in rows]
+        table = self._table(rows, ["BurnIn", "Total", "Minimum", "Dependence"], "Raftery-Lewis Diagnostics", note)
+        return table.astype({"BurnIn": "Int64", "Total": "Int64"})
+
+    def heidelberger(self, salpha: float, halpha: float, eps: float) -> pd.DataFrame:
+        rows = self._each(lambda v: diagnostics.heidelberger_welch(v, salpha, halpha, eps), diagnostics.Heidelberger())
+        columns = ["Statistic", "p", "Stationary", "Discarded", "HalfWidth", "Mean", "RelativeHalfWidth", "Precise"]
+        table = self._table(rows, columns, "Heidelberger-Welch Diagnostics", self._worst_chain)
+        table = table.astype({"Stationary": "boolean", "Discarded": "Int64", "Precise": "boolean"})
+        table.loc[np.isnan(self.moments[:, 1]), columns[4:]] = np.nan
+        return table
+
+    @functools.cached_property
+    def _times(self) -> Floats:
+        return np.array(self._each(diagnostics.correlation_time, np.nan))
 
     def ess(self) -> pd.DataFrame:
-        def row(values: Floats) -> tuple[float, float, float]:
-            time = diagnostics.correlation_time(values)
-            return values.size / time, time, 1 / time
+        rows = np.column_stack([self.count * self.length / self._times, self._times, 1 / self._times])
+        return self._table(rows, ["ESS", "CorrTime", "Efficiency"], "Effective Sample Sizes")
 
-        return self._each(row, ["ESS", "CorrTime", "Efficiency"], "Effective Sample Sizes")
+    def mcse(self) -> pd.DataFrame:
+        sd, ratio = self.moments[:, 1], np.sqrt(self._times / (self.count * self.length))
+        rows = np.column_stack([sd * ratio, sd, np.where(np.isnan(sd), np.nan, ratio)])
+        return self._table(rows, ["MCSE", "StdDev", "Ratio"], "Monte Carlo Standard Errors")

@@ -7,12 +7,14 @@ from html import escape
 
 import pandas as pd
 
-from .cells import Cells, cells
+from .cells import Cells, aligned, cells
 
 STYLE = """
 .bayesreg table { border-collapse: collapse; margin: 1.2em 0 0.3em; font-variant-numeric: tabular-nums; }
 .bayesreg caption { caption-side: top; text-align: left; font-weight: bold; padding: 0.3em 0; white-space: nowrap; }
 .bayesreg th, .bayesreg td { padding: 0.2em 0.8em; border-bottom: 1px solid #8884; text-align: right; }
+.bayesreg td:not(.text) { white-space: pre; }
+.bayesreg .table { overflow-x: auto; }
 .bayesreg .text { text-align: left; }
 .bayesreg .note { font-size: 0.9em; margin: 0.3em 0; }
 .bayesreg .doubt { border-left: 4px solid #d80; padding-left: 0.6em; }
@@ -34,6 +36,6 @@ def table_html(table: Cells) -> str:
         )
 
     head = f"<thead>{row(table.header, len(table.header))}</thead>" if table.header else ""
-    body = "".join(row(texts, table.labels) for texts in table.rows)
+    body = "".join(row(texts, table.labels) for texts in aligned(table, "\N{FIGURE SPACE}", "\N{PUNCTUATION SPACE}"))
     note = f'<p class="note">{escape(table.note)}</p>' if table.note else ""
-    return f"<table><caption>{escape(table.title)}</caption>{head}<tbody>{body}</tbody></table>{note}\n"
+    return f'<div class="table"><table><caption>{escape(table.title)}</caption>{head}<tbody>{body}</tbody></table></div>{note}\n'

@@ -7,28 +7,32 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from .cells import Cells, cells
+from .cells import Cells, aligned, cells
 
 WIDTH = 110
 
 
 def render(tables: Mapping[str, pd.DataFrame], verdict: str, notes: Sequence[str]) -> str:
     blocks = [table_text(cells(name, table)) for name, table in tables.items()]
-    blocks += [textwrap.fill(f"NOTE: {note}", WIDTH, subsequent_indent="      ") for note in notes if note != verdict]
-    return "\n\n".join([*blocks, textwrap.fill(verdict, WIDTH)] if verdict else blocks)
+    blocks += [_paragraph(f"NOTE: {note}", "      ") for note in notes if note != verdict]
+    return "\n\n".join([*blocks, _paragraph(verdict)] if verdict else blocks)
 
 
 def table_text(table: Cells) -> str:
-    grid = [[_printable(cell) for cell in row] for row in [table.header] * bool(table.header) + table.rows]
+    grid = [[_printable(cell) for cell in row] for row in [table.header] * bool(table.header) + aligned(table)]
     widths = [max(map(len, column)) for column in zip(*grid)]
-    lines = [table.title, "-" * len(table.title)]
+    lines = [_printable(table.title), "-" * len(table.title)]
     for panel, columns in enumerate(_panels(widths, table.labels)):
         lines += [""] * bool(panel)
         for row in grid:
             lines.append(
                 "  ".join((row[j].ljust if table.left[j] else row[j].rjust)(widths[j]) for j in columns).rstrip()
             )
-    return "\n".join(lines + textwrap.wrap(table.note, WIDTH))
+    return "\n".join(lines + [_paragraph(table.note)] * bool(table.note))
+
+
+def _paragraph(text: str, indent: str = "") -> str:
+    return textwrap.fill(_printable(text), WIDTH, subsequent_indent=indent, break_on_hyphens=False)
 
 
 def _printable(text: str) -> str:

@@ -37,3 +37,8 @@ def new_grid(count: int, columns: int = 3, cell: tuple[float, float] = (3.6, 2.6
     for spare in axes.flat[count:]:
         spare.remove()
     return figure, list(axes.flat[:count])
+
+
+def short(label: str, most: int = 32) -> str:
+    """A label that fits, keeping both of its ends."""
+    return label if len(label) <= most else f"{label[: most // 2]}…{label[1 - most // 2 :]}"

@@ -1,0 +1,69 @@
+"""The draws that a plot shows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Floats
+from ...errors import ModelError, unknown
+from ...posterior.draws import BOOKKEEPING, chain_order
+
+
+@dataclass(frozen=True)
+class Traces:
+    """Draws, and perhaps the burn-in before them. `traces[name]` has a row per chain."""
+
+    frame: pd.DataFrame
+    order: np.ndarray
+    burnin: Traces | None = None
+
+    @classmethod
+    def of(cls, draws: pd.DataFrame, burnin: pd.DataFrame | None = None) -> Traces:
+        return cls(draws, chain_order(draws), cls.of(burnin) if burnin is not None and len(burnin) else None)
+
+    def __getitem__(self, name: str) -> Floats:
+        return np.asarray(self.frame[name].to_numpy(float, na_value=np.nan)[self.order])
+
+    @property
+    def iteration(self) -> Floats:
+        return self["Iteration"][0] if "Iteration" in self.frame else np.arange(1.0, self.order.shape[1] + 1)
+
+    @property
+    def labels(self) -> list[str]:
+        names = self.frame["Chain"].iloc[self.order[:, 0]] if "Chain" in self.frame else [1]
+        return [f"Chain {name}" for name in names]
+
+    @property
+    def parameters(self) -> list[str]:
+        return [name for name in self.frame.columns if name not in BOOKKEEPING]
+
+    def with_burnin(self, name: str) -> tuple[Floats, Floats]:
+        """The iterations and the draws, from the very start if the burn-in was kept."""
+        if self.burnin is None or name not in self.burnin.frame:
+            return self.iteration, self[name]
+        return np.append(self.burnin.iteration, self.iteration), np.hstack([self.burnin[name], self[name]])
+
+    def choose(self, parameters: Any, most: int, default: Sequence[str] | None = None) -> tuple[list[str], str]:
+        """The columns for these names or terms, and a caption if the default had to leave some out."""
+        if parameters is None:
+            names = list(default or self.parameters)
+            caption = f"The first {most} of {len(names):,} parameters. Choose others with parameters=."
+            return names[:most], caption * (len(names) > most)
+        several = isinstance(parameters, Iterable) and not isinstance(parameters, str)
+        asked = map(str, parameters if several else [parameters])
+        names = list(dict.fromkeys(name for term in asked for name in self._columns(term)))
+        if not 0 < len(names) <= 3 * most:
+            raise ModelError(f"This plot takes 1 to {3 * most} parameters, not {len(names):,}. Draw several figures.")
+        return names, ""
+
+    def _columns(self, term: str) -> list[str]:
+        names = [term] if term in self.frame else [n for n in self.parameters if re.sub(r"\[.*?\]", "", n) == term]
+        if not names:
+            raise unknown("parameter", term, self.parameters)
+        return names
