@@ -1,7 +1,28 @@
-"""The files methods of a result."""
+"""What a data file adds to a result."""
 
+from __future__ import annotations
+
+import pandas as pd
+
+from ..exports import Exports
+from ..posterior.tables import Builder
 from .core import Fitted
 
 
-class FileMethods(Fitted):
-    pass
+class FileMethods(Fitted, Exports):
+    def _builders(self) -> dict[str, Builder]:
+        """The table of variable labels follows the counts of observations."""
+        builders = super()._builders()
+        data = self.request.spec.data if self.request else None
+        if data is None or not data.attrs.get("labels", {}).keys() & set(data.columns):
+            return builders
+        first = {name: builders[name] for name in ("ModelInfo", "NObs") if name in builders}
+        return first | {"Variables": lambda: _labels(data)} | builders
+
+
+def _labels(data: pd.DataFrame) -> pd.DataFrame:
+    labels = data.attrs["labels"]
+    names = pd.Index([name for name in data.columns if name in labels], name="Variable")
+    table = pd.DataFrame({"Label": [str(labels[name]) for name in names]}, names)
+    table.attrs["title"] = "Variable Labels"
+    return table
