@@ -37,19 +37,27 @@ def intervals(ordered: Floats, alpha: float) -> Floats:
 def apparent_tail_index(ordered: Floats) -> Floats:
     """1 or 2 where the draws' tail is plainly too heavy for a mean, or for an SD. Otherwise infinity.
 
-    Hill's estimate of the tail's shape (1 over its index) must be large in the top 1% and stay so in the top 0.2%. It
-    is taken from the median on each side.
+    The tail's shape (1 over its index) must be large among the root-n farthest draws on a side, and stay so among the
+    farthest fifth of those. Fewer draws need a larger shape, and under 1,000 show nothing.
     """
     rows, n = ordered.shape
-    if n < 2000:
+    if n < 1000:
         return np.full(rows, np.inf)
-    middle, shape = ordered[:, n // 2, None], np.zeros(rows)
+    k, middle = min(n // 50, math.isqrt(n)), ordered[:, n // 2, None]
     with np.errstate(all="ignore"):
-        for tail in (ordered[:, : -n // 100 - 2 : -1] - middle, middle - ordered[:, : n // 100 + 1]):
-            logs = np.log(tail)
-            wide, far = (logs[:, :k].mean(axis=1) - logs[:, k] for k in (n // 100, n // 500))
-            shape = np.fmax(shape, np.where(np.isfinite(logs[:, -1]), np.minimum(wide, 1.6 * far), 0.0))
+        logs = np.log([ordered[:, : -k - 2 : -1] - middle, middle - ordered[:, : k + 1]])
+        shape = np.fmax.reduce(np.minimum(_tail_shape(logs, k, 1.0), _tail_shape(logs, k // 5, 1.6)))
+    shape /= max(1.0, 0.8 + 2 / math.sqrt(k))
     return np.where(shape > 0.8, 1.0, np.where(shape > 0.45, 2.0, np.inf))
+
+
+def _tail_shape(logs: Floats, k: int, allowance: float) -> Floats:
+    """Hill's estimate from the k largest log distances. It mistakes a wide, light tail for a heavy one, so it is held
+    to within sampling error of the moment estimate of Dekkers, Einmahl and de Haan, which does not."""
+    excess = logs[..., :k] - logs[..., k, None]
+    hill = excess.mean(axis=-1)
+    moment = hill + 1 - 0.5 / (1 - hill**2 / (excess**2).mean(axis=-1))
+    return np.asarray(np.minimum(allowance * hill, moment + 2.7 / math.sqrt(k)))
 
 
 def moments(ordered: Floats, tail_index: Floats | float = np.inf) -> Floats:

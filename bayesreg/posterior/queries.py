@@ -48,6 +48,11 @@ class MonteCarlo(float):
 class Probability(MonteCarlo):
     """When no draw qualifies, or every one, `mcse` is a 95% bound on the distance from 0 or 1."""
 
+    @classmethod
+    def of(cls, share: float, ess: float) -> Probability:
+        """A share of draws that are worth `ess` independent ones."""
+        return cls(share, math.sqrt(share * (1 - share) / ess) if 0 < share < 1 else -math.expm1(math.log(0.05) / ess))
+
     def __repr__(self) -> str:
         if self == 0:
             return f"< {self.mcse:.2g} (no draw qualifies; 95% bound)"
@@ -130,6 +135,11 @@ class _Evaluator:
         return values.astype(bool)
 
 
+def names_used(frame: pd.DataFrame, text: str) -> list[str]:
+    """The columns that an expression reads."""
+    return list(dict.fromkeys(_Evaluator(frame, text).used))
+
+
 def derived(frame: pd.DataFrame, text: str) -> np.ndarray:
     """The expression's value in each draw."""
     values = _Evaluator(frame, text).values.astype(float)
@@ -148,6 +158,4 @@ def probability(frame: pd.DataFrame, text: str, independent: bool = False) -> Pr
     series = [holds] if 0 < share < 1 else [evaluator.column(name) for name in set(evaluator.used)]
     times = [1.0] if independent else [cautious_correlation_time(values[order].astype(float)) for values in series]
     ess = len(holds) / float(np.nan_to_num(np.max([1.0, *times]), nan=order.shape[1]))
-    return Probability(
-        share, math.sqrt(share * (1 - share) / ess) if 0 < share < 1 else -math.expm1(math.log(0.05) / ess)
-    )
+    return Probability.of(share, ess)
