@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import builtins
-import os
 import sys
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
@@ -16,7 +15,7 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
 from ..errors import ModelError, listing, unknown
-from ..io.tables import as_frame
+from ..io.tables import as_frame, unambiguous
 from .expressions import Name, parts
 from .formula import Formula, parse
 
@@ -68,9 +67,7 @@ def gather(text: str, data: Any, variables: Mapping[str, Any], extra: tuple[str,
     names = [*formula.left_names, *formula.right_names, *(Name(column, "column") for column in named)]
     if frame is None:
         frame = as_frame({n.text: variables[n.text] for n in names if _is_column(variables.get(n.text))})
-    source = "the caller's variables" if data is None else "data"
-    if isinstance(data, str | os.PathLike):
-        source = os.path.basename(data)
+    source = "the caller's variables" if data is None else str(frame.attrs.get("source", "data"))
     wanted = [name.text for name in names if name.role != "function" and name.text in frame.columns]
     scope = _scope((n for n in names if n.role == "function" or n.text not in wanted), variables, frame, data is None)
     return Spec(text, formula, select(frame, wanted), scope, source, extra=extra, **arguments)
@@ -86,7 +83,7 @@ def select(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     if chosen.shape[1] > len(wanted):
         twice = chosen.columns[chosen.columns.duplicated()].unique()
         raise ModelError(f"The data have more than one column called {listing(twice)}. Rename or drop the copies.")
-    return chosen
+    return unambiguous(chosen)
 
 
 def _is_column(value: Any) -> bool:

@@ -56,7 +56,12 @@ def scores_prove_finite(matrix: Floats, root: Floats, score: Floats, signs: Floa
 
 
 def open_coefficients(rising: Floats, level: Floats, more: Callable[[Floats], Floats] | None = None) -> Bools:
-    """The coefficients that change along some direction d with `rising @ d >= 0`, not all zero, and `level @ d = 0`.
+    """The coefficients that change in `open_space`."""
+    return np.asarray(open_space(rising, level, more).any(axis=1))
+
+
+def open_space(rising: Floats, level: Floats, more: Callable[[Floats], Floats] | None = None) -> Floats:
+    """Columns that span the directions d with `rising @ d >= 0`, not all zero, and `level @ d = 0`.
 
     Together the rows must have full column rank. `more(d)` may give further rows of `rising` that d breaks, where
     there are too many to list.
@@ -65,7 +70,7 @@ def open_coefficients(rising: Floats, level: Floats, more: Callable[[Floats], Fl
     to_unit = invert_upper(root)
     space = to_unit @ _null_space(triangle(level) @ to_unit)
     if not space.shape[1]:
-        return np.zeros(len(root), bool)
+        return space
 
     def reduced(rows: Floats) -> Floats:
         inside, length = rows @ space, np.linalg.norm(rows @ to_unit, axis=1)
@@ -87,9 +92,9 @@ def open_coefficients(rising: Floats, level: Floats, more: Callable[[Floats], Fl
         else:
             break
     if closed.all():
-        return np.zeros(len(root), bool)
+        return space[:, :0]
     free = space @ _null_space(triangle(rows[closed]))
-    return np.asarray(np.linalg.norm(free, axis=1) > 1e-6 * np.linalg.norm(to_unit, axis=1))
+    return np.asarray(free * (np.linalg.norm(free, axis=1) > 1e-6 * np.linalg.norm(to_unit, axis=1))[:, None])
 
 
 def _null_space(square: Floats) -> Floats:
