@@ -11,7 +11,8 @@ import pandas as pd
 
 from .arrays import Floats
 from .errors import ModelError, Notes
-from .io.tables import as_frame
+from .exports import Exports
+from .io.tables import as_frame, unambiguous
 from .options import TableOptions, read_table_options
 from .posterior import convergence, queries
 from .posterior.draws import BOOKKEEPING, by_chain, flattened
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from .report.plots.figure import Figure
 
 
-class Summary:
+class Summary(Exports):
     """Draws with their tables. Printing it gives the report."""
 
     independent = False
@@ -178,7 +179,7 @@ class Summary:
 
 def frame_of_draws(draws: Any) -> pd.DataFrame:
     """Draws given as a result, a frame or a file's path."""
-    return draws.draws if isinstance(draws, Summary) else flattened(as_frame(draws)).copy()
+    return draws.draws if isinstance(draws, Summary) else flattened(unambiguous(as_frame(draws))).copy()
 
 
 def summarize(draws: Any, **table_options: Any) -> Summary:
