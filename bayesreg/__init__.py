@@ -1,15 +1,32 @@
-"""Fast, exact Bayesian regression, with the options and tables of SAS's BAYES statement."""
+"""Fast, exact Bayesian regression, with the options and tables of SAS's BAYES statement.
+
+Each name is imported on first use, so a program pays only for what it calls.
+"""
 
 from importlib import import_module
-from typing import Any
-
-from . import datasets, families, priors
-from .errors import ModelError, ModelWarning
-from .fitting import fit
-from .results import Result
-from .summary import Summary, prob, summarize
+from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
+
+_MODULES = ("datasets", "families", "priors", "sensitivity")
+_HOMES = {
+    "ModelError": ".errors",
+    "ModelWarning": ".errors",
+    "Result": ".results",
+    "Summary": ".summary",
+    "compare": ".comparison",
+    "fit": ".fitting",
+    "load": ".loading",
+    "mcmc": ".custom",
+    "normal_means": ".means",
+    "prob": ".summary",
+    "proportion": ".proportions",
+    "ranks": ".ranking",
+    "read_coda": ".io.coda",
+    "read_data": ".io.reading",
+    "simulate": ".simulation",
+    "summarize": ".summary",
+}
 __all__ = [
     "ModelError",
     "ModelWarning",
@@ -23,15 +40,21 @@ __all__ = [
     "summarize",
 ]
 
-_LATER = {
-    "compare": ".comparison", "load": ".loading", "mcmc": ".custom", "normal_means": ".means",
-    "proportion": ".proportions", "ranks": ".ranking", "read_coda": ".io.coda", "simulate": ".simulation",
-}  # fmt: skip
+if TYPE_CHECKING:
+    from . import datasets, families, priors
+    from .errors import ModelError, ModelWarning
+    from .fitting import fit
+    from .results import Result
+    from .summary import Summary, prob, summarize
 
 
 def __getattr__(name: str) -> Any:
-    if name == "sensitivity":
-        return import_module(".sensitivity", __name__)
-    if name not in _LATER:
+    if name in _MODULES:
+        return import_module(f".{name}", __name__)
+    if name not in _HOMES:
         raise AttributeError(f"module 'bayesreg' has no attribute {name!r}")
-    return getattr(import_module(_LATER[name], __name__), name)
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*_MODULES, *_HOMES, "__version__"])

@@ -32,7 +32,7 @@ def assert_agrees(draws, mean, sd, error=0.0):
 
 
 def quadrature(log_density, *axes):
-    """The mean and SD along each axis of a density on an evenly spaced grid. It gets one broadcastable array an axis."""
+    """The mean and SD along each axis of a density on an even grid. It gets a broadcastable array for each."""
     grid = np.meshgrid(*axes, indexing="ij", sparse=True)
     with np.errstate(all="ignore"):
         values = np.nan_to_num(log_density(*grid), nan=-np.inf, neginf=-np.inf)

@@ -17,7 +17,7 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -37,7 +37,7 @@ def _register(function: Callable[..., Any], compiled: Callable[..., Any], **opti
     def register() -> None:
         from numba.extending import overload
 
-        overload(function, jit_options=options, strict=False)(lambda *args: compiled)
+        overload(function, jit_options=cast(Any, options), strict=False)(lambda *args: compiled)
 
     _pending.append(register)
     _callable.add(function)
@@ -77,7 +77,7 @@ def _file_digest(path: str) -> bytes:
 
 
 def _source_digest(function: FunctionType) -> str:
-    """Numba's cache misses changes to functions inlined from other files, so a kernel is named after all that it calls."""
+    """Numba's cache misses changes to functions inlined from other files, so a kernel's name covers its callees."""
     reached, waiting = set[FunctionType](), [function]
     while waiting:
         reached.add(current := waiting.pop())

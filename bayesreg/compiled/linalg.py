@@ -88,7 +88,7 @@ def add_gram(rows: Floats, weights: Floats, out: Floats) -> None:
 
 @helper
 def cholesky(matrix: Floats) -> float:
-    """Replace a lower triangle by its Cholesky factor, and return the factor's log determinant, or NaN if it has none."""
+    """Replace a lower triangle by its Cholesky factor, and return the factor's log determinant, or else NaN."""
     log_determinant, product = 0.0, 1.0
     for j in range(len(matrix)):
         row = matrix[j]

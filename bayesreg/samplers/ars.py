@@ -1,8 +1,8 @@
 """Gibbs sampling along the whitened axes, by adaptive rejection sampling (Gilks and Wild, 1992).
 
 Tangents make the envelope and chords the squeeze. Unless the posterior is known to be log-concave, the envelope may not
-cover it: the squeeze is then off and a Metropolis step corrects the draw (Gilks, Best and Tan, 1995). The envelope never
-starts from the current value, as that correction requires.
+cover it: the squeeze is then off and a Metropolis step corrects the draw (Gilks, Best and Tan, 1995). The envelope
+never starts from the current value, as that correction requires.
 """
 
 from __future__ import annotations

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
 import copy
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,6 +15,7 @@ from ..errors import ModelError, unknown
 from ..models.base import Model
 from ..options import Options
 from ..parallel import spread
+from ..progress import progress
 from .base import Sampler
 
 _BATCH_NANOSECONDS, _BATCH_NUMBERS = 2e8, 2_000_000
@@ -136,7 +135,7 @@ def _place(z: Floats, values: dict[str, float], sampler: Sampler, model: Model, 
 def run(chains: Chains, options: Options) -> Run:
     sampler = chains.sampler
     initial = sampler.space.parameters(np.array(chains.z))[0]
-    with _progress(options.nbi + options.nmc, options.progress) as tick:
+    with progress(options.nbi + options.nmc, options.progress) as tick:
         burnin, _ = chains.advance(options.nbi, options.thin, options.nbi, tick, options.keep_burnin)
         draws, (accepted, divergences) = chains.advance(options.nmc, options.thin, options.nbi, tick)
     return Run(
@@ -148,7 +147,7 @@ def run(chains: Chains, options: Options) -> Run:
 def extended(before: Run, chains: Chains, n: int, options: Options) -> Run:
     """The run with `n` more iterations in each chain. `chains` is left as it was."""
     chains = replace(chains, z=list(chains.z), streams=copy.deepcopy(chains.streams))
-    with _progress(n, options.progress) as tick:
+    with progress(n, options.progress) as tick:
         draws, (accepted, divergences) = chains.advance(n, options.thin, options.nbi, tick)
     iterations = before.iterations + n
     return replace(
@@ -156,24 +155,3 @@ def extended(before: Run, chains: Chains, n: int, options: Options) -> Run:
         acceptance=(before.acceptance * before.iterations + accepted / options.nchain) / iterations,
         divergences=before.divergences + int(divergences),
     )  # fmt: skip
-
-
-@contextlib.contextmanager
-def _progress(total: int, wanted: bool) -> Iterator[Callable[[int], Any]]:
-    """A bar that appears, and is imported, only after two seconds."""
-    began, bars, done = time.monotonic(), [], [0]  # type: ignore[var-annotated]
-
-    def tick(n: int) -> None:
-        done[0] += n
-        if bars:
-            bars[0].update(n)
-        elif wanted and time.monotonic() - began > 2 and done[0] < total:
-            from tqdm import tqdm
-
-            bars.append(tqdm(total=total, initial=done[0], desc="Sampling", leave=False))
-
-    try:
-        yield tick
-    finally:
-        for bar in bars:
-            bar.close()

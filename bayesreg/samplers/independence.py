@@ -11,7 +11,7 @@ from .proposal import Proposal, log_densities
 
 
 class Independence(Sampler):
-    """An iteration makes `repeats` Metropolis steps. For wide models that is cheaper than a step that needs gradients."""
+    """An iteration makes `repeats` Metropolis steps. For wide models that is cheaper than gradients."""
 
     least_batch = 512
 

@@ -36,6 +36,8 @@ class Component:
     heavy: Floats
     df: float
     """Of the multivariate t, which is scaled to unit variance."""
+    most_df: float
+    """A pilot run seldom reaches the tails, so it may not make them lighter than probing found them."""
 
 
 class Table(NamedTuple):
@@ -153,10 +155,10 @@ class Proposal:
         self.components = [_probe(target, mode, mass + 0.05 / len(modes)) for mode, mass in zip(modes, masses)]
         self.table = tabulate(self.components)
         affordable = int(np.clip(2e7 / target.batch_cost, 256, 1000 + 40 * target.dim))
-        for size in (min(affordable, 600), max(affordable, 600), max(affordable, 1500), max(affordable, 1500)):
+        for size in (affordable, max(affordable, 600), max(affordable, 1500), max(affordable, 1500)):
             pilot = self.draw(size, rng)
             self.efficiency = _efficiency(pilot.logp - pilot.logq)
-            if self.efficiency > 0.8 or self.efficiency == 0:
+            if self.efficiency > 0.85 or self.efficiency == 0:
                 break
             self._adapt(pilot)
             if self.efficiency > 0.55:
@@ -193,7 +195,7 @@ class Proposal:
                     c, pilot.z @ self.table.inverse[k].T + self.table.inverse_center[k], weights * share / mass
                 )
             adapted.append(replace(c, weight=mass + 0.05 / len(self.components)))
-        choices = [[replace(c, df=min(df, 20.0) if len(c.heavy) else df) for c in adapted] for df in _DF_CHOICES]
+        choices = [[replace(c, df=min(df, c.most_df)) for c in adapted] for df in _DF_CHOICES]
         tables, seen = [tabulate(choice) for choice in choices], weights > 0
         ratios = [pilot.logp[seen] - log_densities(table, pilot.z[seen]) for table in tables]
         best = int(np.argmin([weights[seen] @ np.exp(np.minimum(ratio - ratios[0].max(), 700)) for ratio in ratios]))
@@ -251,18 +253,25 @@ def _probe(target: Target, mode: Mode, weight: float) -> Component:
         if np.linalg.norm(rest) > 0.8:
             axes = np.vstack([axes, rest / np.linalg.norm(rest)])
     if not len(axes):
-        return Component(weight, mode.center, mode.root, np.empty((0, 3)), 60.0 + 3 * dim)
+        df = 20.0 + 3 * dim if lightness.min() < 1.45 else 300.0 + 3 * dim
+        return Component(weight, mode.center, mode.root, np.empty((0, 3)), df, df)
     radii = np.array([1.5, 3.0, 6.0, 60.0])
     fall = np.clip(drops(axes, radii), 0.05, 200)
     slow = (fall[:, :, 3] - fall[:, :, 2] < 4.5 * math.log(10)) & (
         fall[:, :, 3] < 200
     )  # More slowly than a t(4) falls.
-    df = np.where(slow.any(axis=1), 1.0, 4.0)
-    tail = df[:, None, None]
-    scales = (radii / np.sqrt(tail * np.expm1(2 * fall / (tail + 1))))[:, :, :3].max(axis=2)
+    tail = np.where(slow.any(axis=1), 1.0, 4.0)
+    scales = (radii / np.sqrt(tail * np.expm1(2 * fall.T / (tail + 1))).T)[:, :, :3].max(axis=2)
     rotation = np.linalg.qr(np.vstack([axes, np.eye(dim)]).T)[0]
     rotation[:, : len(axes)] = axes.T
-    return Component(weight, mode.center, mode.root @ rotation, np.column_stack([df, np.clip(scales, 0.3, 10)]), 10.0)
+    return Component(
+        weight,
+        mode.center,
+        mode.root @ rotation,
+        np.column_stack([tail, np.clip(scales, 0.3, 10)]),
+        10.0 + dim,
+        15.0 + 3 * dim,
+    )
 
 
 def _efficiency(log_weight: Floats) -> float:

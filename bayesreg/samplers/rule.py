@@ -1,4 +1,4 @@
-"""Which sampler runs: the one asked for, or the default for the model and its size, and a stronger one if that fails."""
+"""Which sampler runs: the one asked for, or the model's default, and a stronger one if that fails."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ def triangle(matrix: Floats, weights: Floats | None = None, last: Floats | None 
         rows = matrix[start : start + step]
         rows = rows if last is None else np.column_stack([rows, last[start : start + step]])
         rows = rows if weights is None else rows * np.sqrt(weights[start : start + step, None])
-        r = np.linalg.qr(np.vstack([r, rows]), mode="r")
+        r = np.asarray(np.linalg.qr(np.vstack([r, rows]), mode="r"))
     return r
 
 
@@ -34,8 +34,8 @@ def invert_upper(r: Floats) -> Floats:
 class Columns:
     """eta = offset + matrix @ beta, with the matrix split in two.
 
-    Dense columns are replaced by an orthogonal basis, in which units and collinearity are gone. The *direct* columns are
-    kept as they are, by rows and without their zeros: the indicators of large factors, and those of bounded coefficients.
+    Dense columns are replaced by an orthogonal basis, in which units and collinearity are gone. The *direct* columns
+    are kept as they are, by rows and without their zeros: large factors' indicators, and bounded coefficients' columns.
     """
 
     matrix: Floats

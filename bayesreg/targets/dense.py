@@ -47,7 +47,8 @@ class DenseTarget(Target):
     def at(cls, x: Floats, likelihood: Likelihood, columns: Columns, prior: JointPrior, unit: float) -> DenseTarget:
         """A target centred on the parameters `x`, with a first guess at their scale."""
         p, dim = prior.coefficients, len(x)
-        if (bounded := np.isfinite(prior.bounds[:, :p]).any(axis=0)).any():
+        bounded = np.isfinite(prior.bounds[0, :p]) | np.isfinite(prior.bounds[1, :p])
+        if bounded.any():
             columns = replace(columns, bounded=bounded)
         step = unit / np.sqrt(max(likelihood.size, 1))
         root, basis_root = np.eye(dim) * 0.1, np.zeros((len(columns.dense), dim))

@@ -36,7 +36,7 @@ class Data(NamedTuple):
 
     rows: Floats
     """Two-dimensional: usually a vector of values for each quantity that a row has."""
-    index: Ints
+    index: Ints  # type: ignore[assignment]
     table: Floats
     """Two-dimensional."""
 

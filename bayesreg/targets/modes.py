@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ from ..priors import Mixture, Normal, StudentT
 from ..priors.joint import Assignment, JointPrior
 from ..priors.normal import Gaussian
 from .base import Mode
-from .columns import invert_upper
+from .columns import invert_upper, triangle
 from .dense import DenseTarget
 
 
@@ -62,12 +62,12 @@ def _inverse_root(hessian: Floats) -> tuple[Floats, bool]:
     try:
         factor = np.linalg.cholesky(hessian)
         if np.diag(factor).min(initial=1) > 1e-2:
-            return invert_upper(factor.T), True
+            return invert_upper(np.asarray(factor.T, float)), True
     except np.linalg.LinAlgError:
         pass
     values, vectors = np.linalg.eigh(hessian)
     values = np.maximum(np.abs(values), max(1e-4, 1e-10 * np.abs(values).max()))
-    return invert_upper(np.linalg.qr(np.sqrt(values)[:, None] * vectors.T, mode="r")), False
+    return invert_upper(triangle(np.sqrt(values)[:, None] * vectors.T)), False
 
 
 def _step_length(target: DenseTarget, step: Floats, value: float, decrement: float) -> float:
@@ -87,7 +87,7 @@ def _step_length(target: DenseTarget, step: Floats, value: float, decrement: flo
     return length
 
 
-def climb_inside(target: DenseTarget, barriers: Sequence[float]) -> Peak:
+def climb_inside(target: DenseTarget, barriers: Iterable[float]) -> Peak:
     """Climb with a barrier of each weight in turn, for a mode that may lie on a wall."""
     for barrier in barriers:
         peak = climb(replace(target, barrier=barrier))
@@ -153,7 +153,7 @@ def _mixture_variants(prior: JointPrior) -> Iterator[JointPrior]:
 
 
 def _pinned_variants(prior: JointPrior, target: DenseTarget) -> Iterator[JointPrior]:
-    """Where a prior and the data conflict, each may hold a mode. These priors pull a search over to the priors' side."""
+    """Where a prior and the data conflict, each may hold a mode. These pull a search over to the prior's side."""
     if target.log_concave:
         return
     x, sd = target.parameters(np.zeros((1, target.dim)))[0][0], np.linalg.norm(target.root, axis=1)

@@ -1,0 +1,36 @@
+"""A progress bar for long runs."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_PATIENCE = 2.0
+
+
+@contextlib.contextmanager
+def progress(total: int, wanted: bool, label: str = "Sampling") -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with each amount of work done.
+
+    The bar appears, and tqdm is imported, two seconds after the first call. What comes before that may be compilation.
+    """
+    began, done = 0.0, 0
+    bar: Any = None
+
+    def tick(n: int) -> None:
+        nonlocal began, done, bar
+        began, done = began or time.monotonic(), done + n
+        if bar is not None:
+            bar.update(n)
+        elif wanted and time.monotonic() - began > _PATIENCE and done < total:
+            from tqdm import tqdm
+
+            bar = tqdm(total=total, initial=done, desc=label, leave=False)
+
+    try:
+        yield tick
+    finally:
+        if bar is not None:
+            bar.close()
