@@ -1,0 +1,214 @@
+"""Saving a result, and loading it. docs/files.md describes the format."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import math
+import os
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from .analysis import Posterior, Request
+from .design import Spec, parse
+from .errors import ModelError, Notes, listing, warn
+from .io import archive
+from .io.output import check_writable
+from .io.provenance import provenance
+from .io.vetting import Vetter, describe_scope
+from .models.base import Model
+from .options import Options, read_options, read_table_options
+from .parallel import one_blas_thread
+from .posterior.tables import Tables
+from .results import Result
+from .samplers.chains import Draws, Run
+from .summary import Summary
+
+_ARGUMENTS = ("source", "weight", "freq", "se", "event", "ref")
+_RUN = ("algorithm", "independent", "initial", "iterations", "acceptance", "divergences", "reason")
+
+
+def save(result: Summary, path: Any) -> None:
+    check_writable(path)
+    verdict = result.verdict  # It may add a note.
+    report = {
+        "tables": dict(result.tables),
+        "verdict": verdict,
+        "notes": list(result.notes),
+        "draws": result._draws,
+        "derived": result.derived,
+        "table_options": dataclasses.asdict(result.table_options),
+        "independent": result.independent,
+        "divergences": result.divergences,
+        "tail_indices": {} if result._draws is None else result._tail_indices,
+        "provenance": provenance(result),
+    }
+    model = _describe(result, result.request) if isinstance(result, Result) and result.request else None
+    archive.write(path, {"report": report, "has_model": model is not None, "model": model})
+
+
+def _describe(result: Result, request: Request) -> dict[str, Any]:
+    spec, posterior = request.spec, result._posterior
+    scope = describe_scope(spec.scope)
+    try:
+        Vetter(spec.formula, spec.data.columns, scope)
+    except ModelError as error:
+        warn(f"{error} Once loaded it will have its tables and draws, but cannot predict. Compute that as a column.")
+    data = spec.data.copy(deep=False)
+    data.attrs = {"labels": {name: text for name, text in data.attrs.get("labels", {}).items() if name in data}}
+    point = posterior.run.x[-1] if posterior else result.model.ml.x
+    described = {
+        "formula": spec.text,
+        "data": data,
+        "scope": scope,
+        "arguments": {name: getattr(spec, name) for name in _ARGUMENTS},
+        "family": request.family,
+        "link": request.link,
+        "check": [_names(result.model), point, result.model.loglike(point)],
+    }
+    if posterior:
+        run = posterior.run
+        described["options"] = _settled(posterior.options)
+        described["run"] = {name: getattr(run, name) for name in _RUN}
+        described["draws"] = [None if draws is None else draws._asdict() for draws in (run.draws, run.burnin)]
+    return described
+
+
+def _names(model: Model) -> list[str]:
+    return [parameter.name for parameter in model.parameters]
+
+
+def _settled(options: Options) -> dict[str, Any]:
+    """The block with its defaults written out, since a later release may have others. It names no file."""
+    settings = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
+    left_out = ("given", "tables", "outpost")
+    return {k: v for k, v in settings.items() if k not in left_out and v is not None} | dataclasses.asdict(options.tables)
+
+
+class _Rebuilt:
+    """An attribute of a loaded result that is made, with the others of its kind, on first use."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, result: Any, owner: type) -> Any:
+        if result is None:
+            return self
+        vars(result).update(result._rebuild())
+        return vars(result)[self.name]
+
+
+class Loaded(Result):
+    """A result from a file. Its formula is not touched until something needs the model."""
+
+    _rebuild: Callable[[], dict[str, Any]]
+    model: Any = _Rebuilt()
+    request: Any = _Rebuilt()
+    _posterior: Any = _Rebuilt()
+
+
+def is_saved(path: str | os.PathLike[str]) -> bool:
+    with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(Path(path).expanduser()) as file:
+        return archive.MANIFEST in file.namelist()
+    return str(path).lower().endswith(".bayesreg")
+
+
+def load(path: str | os.PathLike[str], functions: Mapping[str, Any] | None = None) -> Any:
+    """The result that `save` wrote. Neither loading it nor predicting from it runs code from the file.
+
+    Parameters
+    ----------
+    functions
+        Your own functions that the formula calls, by the names it uses, such as `{"dose": dose, "pd.cut": pd.cut}`.
+        Tables and draws need none of them.
+    """
+    if not isinstance(path, str | os.PathLike) or not isinstance(functions, Mapping | None):
+        raise ModelError("load takes a file's path and, as functions=, a dict of names and functions.")
+    with _blaming(path):
+        content = archive.Archive(Path(path).expanduser())
+        report = content["report"]
+        result: Any = object.__new__(Loaded if content["has_model"] else _Restored)
+        notes, verdict = Notes(map(str, report["notes"])), str(report["verdict"])
+        Summary.__init__(result, report["draws"], read_table_options(report["table_options"]), notes)
+        result.tables = Tables({name: table.copy for name, table in report["tables"].items()})
+        result.verdict, result.derived = verdict, dict(report["derived"])
+        result.independent, result.divergences = bool(report["independent"]), int(report["divergences"])
+        result._tail_indices, result._provenance = dict(report["tail_indices"]), dict(report["provenance"])
+    if isinstance(result, Loaded):
+        result._rebuild = _Rebuilder(path, content, dict(functions or {}), list(notes))
+    if functions:
+        if not isinstance(result, Loaded):
+            raise ModelError(f"{path} has no formula, so functions= does not apply.")
+        _ = result.model
+    if verdict.startswith("NOT CONVERGED"):
+        warn(verdict)
+    return result
+
+
+class _Restored(Summary):
+    """The tables and draws of a result that had no formula."""
+
+    _tail_indices: Mapping[str, float] = {}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Rebuilder:
+    path: Any
+    content: archive.Archive
+    functions: dict[str, Any]
+    notes: list[str]
+
+    def __call__(self) -> dict[str, Any]:
+        with _blaming(self.path, "Cannot rebuild the model of"), one_blas_thread():
+            saved = self.content["model"]
+            request = self._request(saved)
+            model = request.model(Notes(self.notes))
+            names, point, loglike = saved["check"]
+            if _names(model) != names or not math.isclose(model.loglike(point), loglike, rel_tol=1e-8, abs_tol=1e-8):
+                cause = "A function passed in is not the one that was fitted" if self.functions else "Fit it again"
+                raise ModelError(f"its likelihood is not the one that was saved. {cause}.")
+            posterior = None
+            if "options" in saved:
+                options = _options(saved["options"])
+                draws, burnin = (None if arrays is None else Draws(**arrays) for arrays in saved["draws"])
+                assert draws is not None
+                run = Run(draws=draws, burnin=burnin, **{name: saved["run"][name] for name in _RUN})
+                posterior = Posterior(model, options, model.prior(options), run)
+        return {"model": model, "request": request, "_posterior": posterior}
+
+    def _request(self, saved: Mapping[str, Any]) -> Request:
+        data: pd.DataFrame = saved["data"]
+        text, family, arguments = saved["formula"], saved["family"], saved["arguments"]
+        named = [*(arguments[role] for role in ("weight", "freq", "se") if arguments[role] is not None), *family.columns]
+        if absent := [name for name in named if name not in data.columns]:
+            raise ModelError(f"it lacks the column {listing(absent)}.")
+        formula = parse(text, tuple(name for name in data.columns if name not in named))
+        vetter = Vetter(formula, list(data.columns), saved["scope"])
+        scope = vetter.scope(self.functions)
+        if unused := sorted(self.functions.keys() - vetter.needed):
+            raise ModelError(f"its formula does not need {listing(unused)}. Leave that out of functions=.")
+        spec = Spec(text, formula, data, scope, extra=family.columns, **{name: arguments[name] for name in _ARGUMENTS})
+        return Request(spec, family, saved["link"])
+
+
+def _options(block: Mapping[str, Any]) -> Options:
+    """Only under the main names, and never `outpost`: a file may not choose a path to write to."""
+    allowed = _settled(Options(seed=0)).keys() | {f.name for f in dataclasses.fields(Options)} - {"outpost"}
+    if refused := sorted(block.keys() - allowed):
+        raise ModelError(f"it sets {listing(refused)}, which a saved result cannot.")
+    return read_options(block)
+
+
+@contextlib.contextmanager
+def _blaming(path: Any, failure: str = "Cannot load") -> Iterator[None]:
+    """A damaged or forged file can fail anywhere, in any way."""
+    try:
+        yield
+    except (ModelError, OSError) as error:
+        raise ModelError(f"{failure} {path}: {str(error).removesuffix('.')}.") from error
+    except Exception as error:
+        raise ModelError(f"{failure} {path}: it is damaged, or is not a saved result ({error!r:.200}).") from error
