@@ -24,6 +24,7 @@ from .models.base import Model
 from .options import Options, read_options, read_table_options
 from .parallel import one_blas_thread
 from .posterior.tables import Tables
+from .report.plots.kinds import STANDARD
 from .results import Result
 from .samplers.chains import Draws, Run
 from .summary import Summary
@@ -86,7 +87,9 @@ def _settled(options: Options) -> dict[str, Any]:
     """The block with its defaults written out, since a later release may have others. It names no file."""
     settings = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
     left_out = ("given", "tables", "outpost")
-    return {k: v for k, v in settings.items() if k not in left_out and v is not None} | dataclasses.asdict(options.tables)
+    return {k: v for k, v in settings.items() if k not in left_out and v is not None} | dataclasses.asdict(
+        options.tables
+    )
 
 
 class _Rebuilt:
@@ -109,6 +112,16 @@ class Loaded(Result):
     model: Any = _Rebuilt()
     request: Any = _Rebuilt()
     _posterior: Any = _Rebuilt()
+
+    def plot(self, kind: str = "panel", *arguments: Any, **options: Any) -> Any:
+        """The plots of draws alone are there even if the model cannot be rebuilt."""
+        try:
+            _ = self.model
+        except ModelError:
+            if kind not in STANDARD:
+                raise
+            return Summary(self.draws, self.table_options, self.notes).plot(kind, *arguments, **options)
+        return super().plot(kind, *arguments, **options)
 
 
 def is_saved(path: str | os.PathLike[str]) -> bool:
@@ -183,7 +196,10 @@ class _Rebuilder:
     def _request(self, saved: Mapping[str, Any]) -> Request:
         data: pd.DataFrame = saved["data"]
         text, family, arguments = saved["formula"], saved["family"], saved["arguments"]
-        named = [*(arguments[role] for role in ("weight", "freq", "se") if arguments[role] is not None), *family.columns]
+        named = [
+            *(arguments[role] for role in ("weight", "freq", "se") if arguments[role] is not None),
+            *family.columns,
+        ]
         if absent := [name for name in named if name not in data.columns]:
             raise ModelError(f"it lacks the column {listing(absent)}.")
         formula = parse(text, tuple(name for name in data.columns if name not in named))

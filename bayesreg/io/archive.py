@@ -60,7 +60,9 @@ class Archive:
                 raise ModelError("it would unpack to more than its own size, which no saved result does")
             manifest = json.loads(archive.read(MANIFEST))
             if manifest["format"] != FORMAT:
-                raise ModelError(f"it has format {manifest['format']!r}, and this release reads {FORMAT}. Upgrade bayesreg")
+                raise ModelError(
+                    f"it has format {manifest['format']!r}, and this release reads {FORMAT}. Upgrade bayesreg"
+                )
             self._content = manifest["content"]
             self._arrays = {m.filename: _read_array(archive, m) for m in members if m.filename != MANIFEST}
 
@@ -112,7 +114,12 @@ class _Encoder:
             case Mapping():
                 return "dict", [[key, item] for key, item in value.items()]
             case pd.DataFrame():
-                return "frame", [value.index, value.columns, [_values(column) for _, column in value.items()], value.attrs]
+                return "frame", [
+                    value.index,
+                    value.columns,
+                    [_values(column) for _, column in value.items()],
+                    value.attrs,
+                ]
             case pd.Series():
                 return "series", [value.index, _values(value), value.name]
             case pd.RangeIndex() if (value.start, value.step) == (0, 1):
@@ -125,7 +132,11 @@ class _Encoder:
                 return "categorical", [value.codes, value.categories, bool(value.ordered)]
             case pd.api.extensions.ExtensionArray():
                 codes, distinct = value.factorize()
-                return "coded", [codes.astype(np.min_scalar_type(-len(distinct) - 1)), list(distinct), _name(value.dtype)]
+                return "coded", [
+                    codes.astype(np.min_scalar_type(-len(distinct) - 1)),
+                    list(distinct),
+                    _name(value.dtype),
+                ]
             case pd.Interval():
                 return "interval", [value.left, value.right, value.closed]
             case pd.Period():
@@ -137,8 +148,13 @@ class _Encoder:
                 return kind, to_text(value)
         for kind, base in _BASES.items():
             if type(value) in _own_classes(base):
-                return kind, [type(value).__name__, {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init}]
-        raise ModelError(f"Cannot save the {type(value).__name__} {value!r:.60}: a saved result holds no code, only plain values.")
+                return kind, [
+                    type(value).__name__,
+                    {f.name: getattr(value, f.name) for f in dataclasses.fields(value) if f.init},
+                ]
+        raise ModelError(
+            f"Cannot save the {type(value).__name__} {value!r:.60}: a saved result holds no code, only plain values."
+        )
 
 
 def _values(column: pd.Series | pd.Index) -> Any:
@@ -176,7 +192,9 @@ class _Decoder:
             case "frame", [index, names, columns, attrs]:
                 if len(index) > self.longest or any(len(column) != len(index) for column in columns):
                     raise ModelError("a table's columns and index differ in length")
-                frame = pd.DataFrame({j: _series(column) for j, column in enumerate(columns)}, pd.RangeIndex(len(index)))
+                frame = pd.DataFrame(
+                    {j: _series(column) for j, column in enumerate(columns)}, pd.RangeIndex(len(index))
+                )
                 frame.index, frame.columns, frame.attrs = index, names, attrs
                 return frame
             case "series", [index, values, name]:

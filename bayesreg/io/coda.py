@@ -59,7 +59,7 @@ def _read_index(path: Any) -> dict[str, slice]:
 
 def _read_chain(path: Any, spans: dict[str, slice]) -> pd.DataFrame:
     try:
-        table = pd.read_csv(Path(path), sep=r"\s+", header=None, dtype=float, float_precision="round_trip").to_numpy()
+        table = np.loadtxt(Path(path).expanduser(), comments=None, ndmin=2, encoding="utf-8-sig")
     except (OSError, ValueError) as error:
         raise ModelError(f"Cannot read {path} as a CODA chain, an iteration and a value to a line: {error}") from error
     needed = max(span.stop for span in spans.values())
@@ -88,7 +88,9 @@ def write_coda(draws: pd.DataFrame, stem: Any) -> list[Path]:
         raise ModelError(f"Expected the start of the files' names, such as 'draws', not {stem!r}.")
     chains, order = by_chain(draws), chain_order(draws)
     count, n = order.shape
-    iteration = draws["Iteration"].to_numpy()[order] if "Iteration" in draws else np.tile(np.arange(1, n + 1), (count, 1))
+    iteration = (
+        draws["Iteration"].to_numpy()[order] if "Iteration" in draws else np.tile(np.arange(1, n + 1), (count, 1))
+    )
     ends = [".ind", *(f"{k + 1}.out" for k in range(count))]
     paths = [Path(os.fspath(stem) + end).expanduser() for end in ends]
     with contextlib.ExitStack() as stack:

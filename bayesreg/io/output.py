@@ -51,6 +51,9 @@ def atomic(path: Any) -> Iterator[Path]:
 def write_draws(draws: pd.DataFrame, path: Any) -> None:
     with atomic(check_writable(path, DRAW_FORMATS)) as draft:
         if draft.suffix.lower() == ".csv":
-            draws.to_csv(draft, index=False)
+            import pyarrow
+            from pyarrow import csv
+
+            csv.write_csv(pyarrow.Table.from_pandas(draws, preserve_index=False), draft)
         else:
             draws.to_parquet(draft, index=False)

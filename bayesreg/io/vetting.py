@@ -33,7 +33,11 @@ def describe_scope(scope: Mapping[str, Any]) -> dict[str, Any]:
     known = {id(np): "np"} | {id(getattr(np, name)): f"np.{name}" for name in NUMPY}
     constants = {name: value for name, value in scope.items() if np.isscalar(value)}
     aliases = {name: known[id(value)] for name, value in scope.items() if id(value) in known and name not in constants}
-    return {"constants": constants, "aliases": aliases, "own": [name for name in scope if name not in constants | aliases]}
+    return {
+        "constants": constants,
+        "aliases": aliases,
+        "own": [name for name in scope if name not in constants | aliases],
+    }
 
 
 class Vetter:
@@ -76,7 +80,9 @@ class Vetter:
         return scope
 
     def _refuse(self, node: ast.AST) -> ModelError:
-        return ModelError(f"For safety, a saved formula may not use {ast.unparse(node)!r:.80}, as {self.text!r:.120} does.")
+        return ModelError(
+            f"For safety, a saved formula may not use {ast.unparse(node)!r:.80}, as {self.text!r:.120} does."
+        )
 
     def _listed(self, name: str) -> str:
         root, dot, attribute = name.partition(".")
