@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, overload
 
 from . import families
 from .analysis import Posterior, Request
+from .by_groups import ByGroups, by_columns, fit_groups
 from .design import caller_scope, gather
-from .errors import Notes
+from .errors import ModelError, Notes
 from .io.output import write_draws
 from .models.base import Model
 from .models.regression import Regression
@@ -15,6 +17,18 @@ from .options import Options, read_options
 from .results import Result
 
 
+@overload
+def fit(
+    formula: str, data: Any = None, *, family: str | families.Family = "normal", link: str | None = None,
+    bayes: Any = None, weight: str | None = None, freq: str | None = None, se: str | None = None, event: Any = None,
+    ref: Any = None, by: None = None,
+) -> Result: ...  # fmt: skip
+@overload
+def fit(
+    formula: str, data: Any = None, *, family: str | families.Family = "normal", link: str | None = None,
+    bayes: Any = None, weight: str | None = None, freq: str | None = None, se: str | None = None, event: Any = None,
+    ref: Any = None, by: str | Sequence[str], executor: Any = None,
+) -> ByGroups: ...  # fmt: skip
 def fit(
     formula: str,
     data: Any = None,
@@ -27,7 +41,9 @@ def fit(
     se: str | None = None,
     event: Any = None,
     ref: Any = None,
-) -> Result:
+    by: str | Sequence[str] | None = None,
+    executor: Any = None,
+) -> Result | ByGroups:
     """Fit a regression by maximum likelihood and, with `bayes`, sample its posterior.
 
     Parameters
@@ -47,11 +63,28 @@ def fit(
         The modelled level of a binary response that is not 0/1 or Boolean.
     ref
         Reference levels: `"first"` (the default), `"last"` (as in SAS) or `{column: level}`.
+    by
+        A column, or several. Each group of rows is fitted apart.
+    executor
+        Where the groups run: a `concurrent.futures` executor or a Dask `Client`. By default, threads.
+
+    Returns
+    -------
+    A `Result` or, with `by`, a `ByGroups`: a mapping from each group's value to its `Result`.
     """
+    if by is None and executor is not None:
+        raise ModelError("executor= spreads the groups of by=. One fit already uses every core, so leave it out.")
+    groups = () if by is None else by_columns(by)
     options = None if bayes is None or bayes is False else read_options(bayes)
     chosen = families.find(family)
-    spec = gather(formula, data, caller_scope(), chosen.columns, weight=weight, freq=freq, se=se, event=event, ref=ref)
-    return fit_request(Request(spec, chosen, link), options, Notes())
+    extra = (*chosen.columns, *groups)
+    spec = gather(formula, data, caller_scope(), extra, weight=weight, freq=freq, se=se, event=event, ref=ref)
+    request = Request(spec, chosen, link)
+    return (
+        fit_groups(fit_request, request, groups, options, executor)
+        if groups
+        else fit_request(request, options, Notes())
+    )
 
 
 def fit_request(request: Request, options: Options | None, notes: Notes) -> Result:

@@ -46,18 +46,16 @@ def chain_order(frame: pd.DataFrame, ragged: bool = False) -> np.ndarray:
     """Row positions, with a row for each chain, in order of iteration. With `ragged`, unequal chains go end to end."""
     if not len(frame):
         raise ModelError("There are no draws.")
-    chain = (
-        pd.factorize(frame["Chain"], sort=True, use_na_sentinel=False)[0]
-        if "Chain" in frame
-        else np.zeros(len(frame), int)
-    )
+    chain = frame["Chain"].to_numpy() if "Chain" in frame else np.zeros(len(frame), int)
+    one = chain.dtype.kind == "i" and chain.min() == chain.max()
+    chain = chain - chain[0] if one else pd.factorize(frame["Chain"], sort=True, use_na_sentinel=False)[0]
     sizes = np.bincount(chain)
     equal = sizes.min() == sizes.max()
     if not equal and not ragged:
         raise ModelError(f"The chains must be equally long, but have {listing(sizes)} draws.")
     order = np.arange(len(frame))
     iteration = frame["Iteration"].to_numpy() if "Iteration" in frame else order
-    if pd.isna(iteration).any() or iteration.dtype.kind not in "iuf":
+    if iteration.dtype.kind not in "iuf" or np.isnan(iteration).any():
         raise ModelError("Iteration must be a number in every row of the draws.")
     step = np.diff(chain)
     if not ((step > 0) | ((step == 0) & (iteration[1:] > iteration[:-1]))).all():
@@ -73,8 +71,9 @@ def by_chain(frame: pd.DataFrame) -> dict[str, Floats]:
     """Each parameter's draws, with a row per chain."""
     order = chain_order(frame)
     chains = {}
-    for name, column in frame.items():
+    for name in frame.columns.tolist():
         if name not in BOOKKEEPING:
+            column = frame[name]
             if not types.is_numeric_dtype(column):
                 raise ModelError(f"The column {name} of the draws is not numeric. Drop it, or convert it.")
             chains[str(name)] = column.to_numpy(np.float64, na_value=np.nan)[order]
