@@ -12,6 +12,7 @@ from .design import Design, Spec
 from .errors import ModelError, Notes, listing
 from .families import Family
 from .models.base import Model
+from .models.grouped.model import GroupedModel
 from .models.regression import Regression
 from .options import Options
 from .parallel import one_blas_thread
@@ -31,10 +32,16 @@ class Request:
 
     def model(self, notes: Notes) -> Regression:
         with one_blas_thread():
-            design = Design(self.spec, notes)
+            return self.model_of(Design(self.spec, notes), notes)
+
+    def model_of(self, design: Design, notes: Notes) -> Regression:
+        with one_blas_thread():
             model = self.family.model(design, self.link, notes)
+            frailty = getattr(self.family, "frailty", "lognormal")
             if design.groups:
-                raise ModelError("Random effects are not available.")
+                model = GroupedModel(model, frailty)
+            elif frailty != "lognormal":
+                raise ModelError(f"frailty={frailty!r} needs the groups that share it. Add a term (1 | group).")
         taken = {*BOOKKEEPING, *(parameter.name for parameter in model.auxiliaries)} | (
             {"Scale"} if model.auxiliaries else set()
         )

@@ -1,0 +1,1 @@
+"""Random effects and frailties, for any regression."""

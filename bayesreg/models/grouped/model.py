@@ -1,0 +1,225 @@
+"""Any regression, with random effects added to its linear predictor."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+from collections.abc import Callable
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ... import limits
+from ...arrays import Floats
+from ...design import Rows
+from ...errors import ModelError, unknown
+from ...options import Options
+from ...posterior import convergence
+from ...priors import Mixture
+from ...priors.joint import JointPrior
+from ...targets.base import Target
+from ...targets.dense import DenseTarget
+from ...targets.grouped import search
+from ...targets.grouped.factors import Factor
+from ..base import Estimate, Model
+from ..regression import Regression
+from . import mixing, priors, terms
+
+FRAILTIES = ("lognormal", "gamma")
+
+
+class GroupedModel(Regression):
+    """A draw has the parameters of `base`, then the SDs and partial correlations, then the effects."""
+
+    dic_note = "The deviance is that given the random effects, so pD counts them."
+
+    def __init__(self, base: Regression, frailty: str = "lognormal") -> None:
+        if frailty not in FRAILTIES:
+            raise unknown("frailty", frailty, FRAILTIES)
+        super().__init__(base.design, base.notes)
+        self.base, self.inner = base, len(base.parameters)
+        for name in ("coefficients", "columns", "likelihood", "unit", "rows", "count", "kept", "aliased", "raw_root"):
+            setattr(self, name, getattr(base, name))
+        gamma = (frailty == "gamma") * getattr(base, "hazard_sign", 1)
+        groups = getattr(base, "groups", self.design.groups)
+        self.factors, spreads, self.correlations = terms.read(groups, base.rows, self.inner, gamma)
+        self.auxiliaries = (*base.auxiliaries, *spreads)
+        self.prior_options = (*base.prior_options, "groupprior")
+
+    @property
+    def width(self) -> int:
+        return self.factors[-1].start + self.factors[-1].size
+
+    def factor(self, name: Any) -> Factor:
+        """The factor of this name, or the only one."""
+        by_name = {factor.name: factor for factor in self.factors}
+        if name is None and len(by_name) > 1:
+            raise ModelError(f"Name one of the groups: {', '.join(by_name)}.")
+        if name is not None and (not isinstance(name, str) or name not in by_name):
+            raise unknown("group", name, by_name)
+        return by_name.get(name, self.factors[0])
+
+    # Maximum likelihood is for the model without effects.
+
+    @functools.cached_property
+    def ml(self) -> Estimate:
+        return self.base.ml
+
+    def ml_values(self) -> dict[str, float]:
+        return self.base.ml_values()
+
+    def ml_doubt(self) -> str:
+        own = "The maximum likelihood table leaves out the random effects. Only bayes=True fits them."
+        return f"{own} {self.base.ml_doubt()}".strip()
+
+    def ml_table(self, alpha: float) -> pd.DataFrame:
+        table = self.base.ml_table(alpha)
+        table.attrs["title"] += ", Without the Random Effects"
+        return table
+
+    # The posterior
+
+    def starts(self) -> list[Floats]:
+        x = np.zeros(len(self.parameters))
+        for factor in self.factors:
+            x[np.diag(factor.places)] = priors.units(self.base, factor) / (8 if self.likelihood.walled else 2)
+        return [np.append(start, x[self.inner :]) for start in self.base.starts()] if self.inner else [x]
+
+    def prior(self, options: Options) -> JointPrior:
+        kept = options.nchain * (options.nmc + options.nbi * options.keep_burnin) // options.thin
+        limits.require_memory(
+            kept * self.width, f"{kept:,} draws of {self.width:,} parameters and effects", "Lower nmc, or raise thin."
+        )
+        return priors.joint_prior(self, options)
+
+    def _base_prior(self, prior: JointPrior) -> JointPrior:
+        own = tuple(a for a in prior.assignments if a.indices[0] < self.inner)
+        return replace(prior, parameters=self.base.parameters, assignments=own)
+
+    def target(self, prior: JointPrior) -> Target:
+        own = self._base_prior(prior)
+        dense = self.base.target(own) if self.inner else self.base.target_at(np.zeros(0), own)
+        assert isinstance(dense, DenseTarget)
+        if dense.modes and any(isinstance(a.prior, Mixture) for a in own.assignments):
+            self.notes.add(
+                "A Mixture prior can give the posterior several modes, and with random effects the sampler does not "
+                "jump between them. Start chains at each component with initial=, and check that they agree."
+            )
+        start = self.starts()[0]
+        start[self.inner :] = Model.within(self, start, prior.bounds)[self.inner :]
+        return search.whiten(dense, self.factors, prior, start, self.base.absorbed)
+
+    def eta(self, x: Floats) -> Floats:
+        """The likelihood's predictors, with a row for each draw."""
+        eta = x[:, : len(self.coefficients)] @ self.columns.matrix.T + self.columns.offset
+        for factor in self.factors:
+            eta += np.einsum("dre,re->dr", factor.of(x)[:, factor.codes], factor.matrix)
+        return np.asarray(eta)
+
+    def loglike(self, x: Floats) -> float:
+        return self.likelihood.evaluate(self.eta(x[None])[0], x[len(self.coefficients) : self.inner])[0]
+
+    def publish(self, x: Floats) -> dict[str, Floats]:
+        spreads = {parameter.name: x[:, j] for j, parameter in enumerate(self.parameters) if j >= self.inner}
+        roots = {name: self.factor(name).correlation_root(x) for name in {c.factor for c in self.correlations}}
+        for c in self.correlations:
+            spreads[c.name] = np.einsum("dk,dk->d", roots[c.factor][:, c.row], roots[c.factor][:, c.column])
+        return self.base.publish(x[:, : self.inner]) | spreads
+
+    def posterior_mean(self, x: Floats) -> Floats:
+        return np.append(self.base.posterior_mean(x[:, : self.inner]), x[:, self.inner :].mean(axis=0))
+
+    def with_values(self, x: Floats, values: dict[str, float]) -> Floats:
+        """The effects are left as NaN, which starts them at their means given these values."""
+        printed = {name: column[0] for name, column in self.publish(x[None]).items()} | values
+        new = np.full(len(x), np.nan)
+        new[: self.inner] = self.base.with_values(x[: self.inner], values)
+        new[self.inner : len(self.parameters)] = [printed[p.name] for p in self.parameters[self.inner :]]
+        for factor in self.factors:
+            factor.make_partial(new)
+        return new
+
+    def tail_indices(self, prior: JointPrior) -> dict[str, float]:
+        indices, own = self.base.tail_indices(self._base_prior(prior)), priors.tail_indices(self, prior)
+        return indices | {name: min(index, indices.get(name, np.inf)) for name, index in own.items()}
+
+    def review(self, prior: JointPrior, x: Floats) -> None:
+        self.base.review(self._base_prior(prior), x[:, : self.inner])
+        priors.review(prior, self.inner, x, self.notes)
+
+    # Predictions
+
+    def linear_predictor(self, x: Floats, rows: Rows, part: Any, effects: str = "fitted", seed: int = 0) -> Floats:
+        def predictor(part: Any) -> Floats:
+            eta = Regression.linear_predictor(self.base, x, rows, part)
+            for factor in self.factors * (effects != "zero"):
+                own = [group for group in rows.groups if group.name == factor.name]
+                columns = {name: column[part] for group in own for name, column in zip(group.effects, group.matrix.T)}
+                codes, found = pd.factorize(own[0].codes[part])
+                drawn = self._effects(factor, x, [own[0].levels[code] for code in found], effects == "new", seed)
+                for k, name in enumerate(factor.effects):
+                    eta += drawn[:, codes, k] * columns[name]
+            return eta
+
+        return self.base.normalised(predictor, rows, part) if hasattr(self.base, "normalised") else predictor(part)
+
+    @functools.cached_property
+    def _positions(self) -> dict[str, dict[str, int]]:
+        return {f.name: {_key(level): j for j, level in enumerate(f.levels)} for f in self.factors}
+
+    def _effects(self, factor: Factor, x: Floats, levels: list[Any], afresh: bool, seed: int) -> Floats:
+        """By draw, level and effect. A level that was not fitted has a random stream of its own."""
+        keys = [_key(level) for level in levels]
+        positions = np.array([-1 if afresh else self._positions[factor.name].get(key, -1) for key in keys], np.int64)
+        drawn, unseen = factor.of(x)[:, positions], np.flatnonzero(positions < 0)
+        root = factor.root(x) if len(unseen) else x
+        for k in unseen:
+            digest = hashlib.sha256(repr((factor.name, keys[k])).encode()).digest()
+            drawn[:, k] = factor.draw(root, np.random.default_rng([seed, int.from_bytes(digest[:16])]))
+        return np.asarray(drawn)
+
+    def mean(self, eta: Floats, x: Floats) -> Floats:
+        return self.base.mean(eta, x[:, : self.inner])
+
+    def simulate(self, eta: Floats, x: Floats, rows: Rows, part: slice, rng: np.random.Generator) -> Floats:
+        return self.base.simulate(eta, x[:, : self.inner], rows, part, rng)
+
+    def pointwise(self, eta: Floats, x: Floats, part: slice) -> Floats:
+        return self.base.pointwise(eta, x[:, : self.inner], part)
+
+    # Tables
+
+    def information(self) -> dict[str, Any]:
+        described = (f"{', '.join(f.effects)} by {f.name} ({len(f.levels):,} levels)" for f in self.factors)
+        frailty = {"Frailty": "Gamma, with mean 1"} if self.factors[0].gamma else {}
+        return self.base.information() | {"Random Effects": "; ".join(described)} | frailty
+
+    def tables(self) -> dict[str, Callable[[], pd.DataFrame]]:
+        return self.base.tables()
+
+    def prior_tables(self, prior: JointPrior) -> dict[str, pd.DataFrame]:
+        tables = self.base.prior_tables(self._base_prior(prior))
+        whole = prior.tables()["ParmPrior"]
+        own = whole.iloc[len(self.base.auxiliaries) :].replace(r"^Beta\(.*\) (?=LKJ)", "", regex=True)
+        tables["ParmPrior"] = pd.concat([tables.get("ParmPrior"), own])
+        tables["ParmPrior"].attrs = whole.attrs
+        return tables
+
+    def posterior_tables(self, chains: Floats) -> dict[str, Callable[[], pd.DataFrame]]:
+        own = {"EffectConvergence": lambda: mixing.table(self.factors, chains)}
+        return self.base.posterior_tables(chains[..., : self.inner]) | own
+
+    def complaints(self, chains: Floats) -> list[str]:
+        if mixing.plainly_converged(chains[..., len(self.parameters) :]):
+            return []
+        return convergence.complaints(mixing.table(self.factors, chains).rename("the effects of {}".format), 0)
+
+
+def _key(level: Any) -> str:
+    """The same for 1, 1.0 and "1", which a column read twice may be in turn."""
+    if isinstance(level, tuple):
+        return repr([_key(part) for part in level])
+    return str(int(level) if isinstance(level, Real) and float(level).is_integer() else level)  # type: ignore[call-overload]

@@ -1,0 +1,303 @@
+"""The compiled log posterior of a model with random effects.
+
+z has three parts, and each is placed given those before it:
+
+- the *spreads* (a dispersion, SDs and partial correlations), each through a monotone spline;
+- the *linear* parameters (coefficients, and any other auxiliaries), whitened;
+- the effects, in *stages* of equal blocks (see `blocks`), from the coarsest factor to the finest.
+
+If they are few, the linear parameters and the coarsest effects make up one block, the *joint* stage.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...arrays import Floats, Ints
+from ...compiled.jit import helper, inline, kernel
+from ...compiled.linalg import add_products, add_rows, affine, copy, dot, fill
+from ...compiled.vecmath import expm1, log_gamma_deficit
+from ...priors.density import PriorTable, add_prior_gradient, constrain, log_prior, natural, unconstrain_gradient
+from ..base import DENSITY
+from ..dense_kernels import Predictor, predict, pull_back
+from ..likelihood import DERIVATIVES, SCORE, VALUE, Data
+from .blocks import BY_B, BY_C, BY_V, BY_Z, B, Blocks, C, V, Z, place, pull
+
+KNOTS = np.linspace(-6.0, 6.0, 25)
+_THETA, _X, _BY_X, _BASIS, _BY_BASIS, _SLOPE, _BEND = range(7)
+
+
+class Effects(NamedTuple):
+    """How the effects enter the predictors. A row of `factors` has a factor's first place in z, its levels, its
+    effects per level, its first row in `columns`, its number of runs, `Factor.gamma`, and the place of its first SD."""
+
+    factors: Ints
+    codes: Any
+    runs: Any
+    """Where each run of rows with one level starts. A factor whose runs are short has none."""
+    columns: Floats
+
+
+class Stages(NamedTuple):
+    """The quadratic stand-in for the log likelihood. A row of `table` has a stage's first place in z, its blocks, their
+    size, L's band, and where it starts in `information` and in `places`.
+
+    A stage has c = pull + earlier @ dense + sparse @ earlier, where `dense` is for all that precedes the plain stages.
+    """
+
+    table: Ints
+    joint: bool
+    flat_prior: Floats
+    information: Floats
+    places: Ints
+    pull: Floats
+    dense: Floats
+    row_start: Any
+    column: Any
+    value: Floats
+
+
+class Layout(NamedTuple):
+    """`order` has the parameter behind each spread and then each linear coordinate."""
+
+    order: Ints
+    coefficients: int
+    auxiliaries: int
+    splines: Floats
+    center: Floats
+    root: Floats
+    """The unconstrained linear parameters are center + root @ v."""
+    reference: Floats
+    """The parameters at which the stand-in was made."""
+    dispersion: tuple[float, float]
+    """A share and a power: 1 / s = 1 - share + share * (first spread / its reference) ** power."""
+    directions: Floats
+    stretches: Floats
+    """Orthonormal directions in z that the stages make too short, and their factors less 1."""
+
+
+class State(NamedTuple):
+    layout: Layout
+    stages: Stages
+    effects: Effects
+    predictor: Predictor
+    to_basis: Floats
+    prior: PriorTable
+    data: Data
+    constant: float
+    eta: Floats
+    out: Floats
+    small: Floats
+    vectors: Floats
+    matrices: Floats
+    roots: Floats
+
+
+@helper
+def spline(points: Floats, z: float) -> tuple[float, float, float]:
+    """A cubic B-spline with a control point at each of `KNOTS`, straight beyond them, and two derivatives."""
+    step = KNOTS[1] - KNOTS[0]
+    position = (z - KNOTS[0]) / step
+    inside = min(position, len(points) - 2.0) if position > 1.0 else 1.0
+    k = min(int(inside), len(points) - 3)
+    t, a, b, c = inside - k, points[k] - points[k - 1], points[k + 1] - points[k], points[k + 2] - points[k + 1]
+    slope = 0.5 * (a * (1.0 - t) ** 2 + c * t * t) + b * (0.5 + t - t * t)
+    value = points[k] + (c * t**3 - a * (1.0 - t) ** 3 + b * (1.0 + t * (3.0 + t * (3.0 - 2.0 * t)))) / 6.0
+    bend = (b - a) * (1.0 - t) + (c - b) * t if inside == position else 0.0
+    return value + slope * (position - inside), slope / step, bend / (step * step)
+
+
+@inline
+def _blocks(state: State, t: int) -> Blocks:
+    stages, row = state.stages, state.stages.table[t]
+    count, size = row[1], row[2]
+    part = slice(row[4], row[4] + count * size * size)
+    return Blocks(
+        row[0], row[3], len(state.layout.center) if stages.joint and t == 0 else 0, stages.flat_prior,
+        stages.information[part].reshape(count, size, size), state.roots[part].reshape(count, size, size),
+        stages.places[row[5] : row[5] + size * size].reshape(size, size), state.vectors, state.matrices,
+    )  # fmt: skip
+
+
+@helper
+def _stretch(layout: Layout, z: Floats) -> None:
+    for k in range(len(layout.stretches)):
+        direction = layout.directions[k]
+        along = layout.stretches[k] * dot(direction, z)
+        for j in range(len(z)):
+            z[j] += along * direction[j]
+
+
+@helper
+def _weight_factor(layout: Layout, x: Floats) -> tuple[float, float]:
+    """s, and its derivative by the dispersion."""
+    share, power = layout.dispersion
+    if share == 0.0:
+        return 1.0, 0.0
+    j = layout.order[0]
+    grown = share * (x[j] / layout.reference[j]) ** power
+    s = 1.0 / (1.0 - share + grown)
+    return s, -s * s * power * grown / x[j]
+
+
+@helper
+def _transform(state: State, z: Floats) -> tuple[float, float]:
+    """Fill the parameters and the effects. Returns the log Jacobians of z to them and v, and of v to b."""
+    layout, stages, vectors = state.layout, state.stages, state.vectors
+    theta, x, b, c = state.small[_THETA], state.small[_X], vectors[B], vectors[C]
+    spreads, head, first = len(layout.splines), len(x), len(layout.splines) + len(stages.dense)
+    jacobian = of_factors = 0.0
+    copy(z, vectors[Z])
+    _stretch(layout, vectors[Z])
+    for k in range(spreads):
+        j = layout.order[k]
+        theta[j], slope, bend = spline(layout.splines[k], z[k])
+        x[j] = natural(theta[j], state.prior.bounds[0, j], state.prior.bounds[1, j])[0]
+        state.small[_SLOPE, k], state.small[_BEND, k] = slope, bend / slope
+        jacobian += np.log(slope)
+    s = _weight_factor(layout, x)[0]
+    copy(stages.pull, c)
+    copy(z[:head], b)
+    for t in range(len(stages.table) + 1):
+        if t == stages.joint:  # From here on, b holds how far the linear parameters are from their reference.
+            for k in range(head - spreads):
+                theta[layout.order[spreads + k]] = layout.center[k] + dot(layout.root[k], b[spreads:])
+            jacobian += constrain(state.prior, theta, x)
+            for k in range(spreads, head):
+                j = layout.order[k]
+                b[k] = x[j] - layout.reference[j] if j < layout.coefficients else theta[j] - layout.center[k - spreads]
+            add_rows(stages.dense, b[spreads:], c[first:])
+        if t < len(stages.table):
+            start, end = stages.table[t, 0], stages.table[t, 0] + stages.table[t, 1] * stages.table[t, 2]
+            for i in range(start, end if stages.row_start[end] > stages.row_start[start] else start):
+                total = 0.0
+                for k in range(stages.row_start[i], stages.row_start[i + 1]):
+                    total += stages.value[k] * b[stages.column[k]]
+                c[i] += total
+            of_roots, of_factor = place(_blocks(state, t), x, s)
+            jacobian, of_factors = jacobian - of_roots, of_factors + of_factor
+    return jacobian, of_factors
+
+
+@helper
+def _transform_gradient(state: State, gradient: Floats) -> None:
+    """`_transform` backwards, from the gradients by the parameters, b and v."""
+    layout, stages, vectors = state.layout, state.stages, state.vectors
+    theta, x, by_x, by_b = state.small[_THETA], state.small[_X], state.small[_BY_X], vectors[BY_B]
+    spreads, head, first = len(layout.splines), len(x), len(layout.splines) + len(stages.dense)
+    (s, s_slope), by_s, by_theta = _weight_factor(layout, x), 0.0, state.small[_BY_BASIS]
+    for t in range(len(stages.table), -1, -1):
+        if t < len(stages.table):
+            by_s += pull(_blocks(state, t), x, s, by_x)
+            start, end = stages.table[t, 0], stages.table[t, 0] + stages.table[t, 1] * stages.table[t, 2]
+            for i in range(start, end if stages.row_start[end] > stages.row_start[start] else start):
+                weight = vectors[BY_C, i]
+                for k in range(stages.row_start[i], stages.row_start[i + 1]):
+                    by_b[stages.column[k]] += stages.value[k] * weight
+        if t == stages.joint:
+            add_products(stages.dense, vectors[BY_C, first:], by_b[spreads:])
+            for k in range(spreads, head):
+                j = layout.order[k]
+                _, slope, _, bend = natural(theta[j], state.prior.bounds[0, j], state.prior.bounds[1, j])
+                by_theta[k] = by_x[j] * slope + bend + by_b[k] * (slope if j < layout.coefficients else 1.0)
+                by_b[k] = 0.0
+            add_rows(layout.root, by_theta[spreads:], by_b[spreads:])
+            copy(by_b[:head], vectors[BY_Z])
+    by_x[layout.order[0]] += by_s * s_slope
+    unconstrain_gradient(state.prior, theta, by_x, 1.0)
+    copy(vectors[BY_Z], gradient)
+    for k in range(spreads):
+        gradient[k] = by_x[layout.order[k]] * state.small[_SLOPE, k] + state.small[_BEND, k]
+    _stretch(layout, gradient)
+
+
+@helper
+def _effects_prior(state: State) -> float:
+    """The log density of v. Its gradient is left in the state."""
+    total, x = 0.0, state.small[_X]
+    for row in state.effects.factors:
+        part = slice(row[0], row[0] + row[1] * row[2])
+        v, by_v = state.vectors[V, part], state.vectors[BY_V, part]
+        if not row[5]:
+            for j in range(len(v)):
+                by_v[j] = -v[j]
+            total -= 0.5 * dot(v, v) + 0.9189385332046727 * len(v)
+        else:  # The frailty exp(b) is gamma, with mean 1 and this SD.
+            sd, excess = x[row[6]], 0.0
+            for j in range(len(v)):
+                b = row[5] * sd * v[j]
+                by_v[j] = -row[5] * expm1(b) / sd
+                excess += v[j] ** 2 * (0.5 + b / 6.0 + b * b / 24.0 if abs(b) < 1e-4 else (expm1(b) - b) / (b * b))
+            deficit, slope = log_gamma_deficit(1.0 / sd**2)
+            total += len(v) * (deficit + np.log(sd)) - excess
+            state.small[_BY_X, row[6]] += (2.0 * excess + dot(v, by_v) + len(v) * (1.0 - 2.0 * slope / sd**2)) / sd
+    return total
+
+
+@helper
+def _add_effects(effects: Effects, b: Floats, eta: Floats) -> None:
+    for f in range(len(effects.factors)):
+        row, codes, runs = effects.factors[f], effects.codes[f], effects.runs[f]
+        for k in range(row[2]):
+            column, own = effects.columns[row[3] + k], b[row[0] + k :]
+            for r in range(row[4]):
+                effect = own[codes[runs[r]]]
+                for i in range(np.uint64(runs[r]), np.uint64(runs[r + 1])):
+                    eta[i] += effect * column[i]
+            for i in range(0 if row[4] else len(eta)):
+                eta[i] += own[codes[i]] * column[i]
+
+
+@helper
+def _sum_scores(effects: Effects, score: Floats, by_b: Floats) -> None:
+    fill(by_b, 0.0)
+    for f in range(len(effects.factors)):
+        row, codes, runs = effects.factors[f], effects.codes[f], effects.runs[f]
+        for k in range(row[2]):
+            column, own = effects.columns[row[3] + k], by_b[row[0] + k :]
+            for r in range(row[4]):
+                total = 0.0
+                for i in range(np.uint64(runs[r]), np.uint64(runs[r + 1])):
+                    total += score[i] * column[i]
+                own[codes[runs[r]]] += total
+            for i in range(0 if row[4] else len(score)):
+                own[codes[i]] += score[i] * column[i]
+
+
+def density(z: Floats, gradient: Floats, request: int, state: State, likelihood: Any) -> tuple[float, float]:
+    x, by_x, basis, by_basis = state.small[_X], state.small[_BY_X], state.small[_BASIS], state.small[_BY_BASIS]
+    aux = slice(state.layout.coefficients, state.layout.coefficients + state.layout.auxiliaries)
+    fill(by_x, 0.0)
+    value = _transform(state, z)[0]
+    value += log_prior(state.prior, x) + _effects_prior(state)
+    if not abs(value) < np.inf:
+        return -np.inf, -np.inf
+    fill(basis, 0.0)
+    affine(basis, state.to_basis, x, basis)
+    predict(state.predictor, x, basis, state.eta)
+    _add_effects(state.effects, state.vectors[B], state.eta)
+    order = VALUE if request == DENSITY else DERIVATIVES
+    loglike = state.constant + likelihood(state.eta, x[aux], state.data, 0, order, state.out, by_x[aux])
+    if not abs(loglike) < np.inf:
+        return -np.inf, -np.inf
+    if request != DENSITY:
+        score = state.out[SCORE, : len(state.eta)]
+        pull_back(state.predictor, score, by_basis, by_x)
+        add_rows(state.to_basis, by_basis, by_x)
+        add_prior_gradient(state.prior, x, by_x)
+        _sum_scores(state.effects, score, state.vectors[BY_B])
+        fill(state.vectors[BY_V, : len(x)], 0.0)
+        _transform_gradient(state, gradient)
+    return value + loglike, loglike
+
+
+@kernel
+def fill_parameters(state: State, z: Floats, x: Floats, jacobian: Floats) -> None:
+    head = state.small.shape[1]
+    for k in range(len(z)):
+        to_v, to_b = _transform(state, z[k])
+        jacobian[k] = to_v + to_b
+        copy(state.small[_X], x[k])
+        copy(state.vectors[B, head:], x[k, head:])

@@ -1,0 +1,148 @@
+"""Finding coordinates in which a grouped posterior is near standard normal.
+
+At z = 0 for all but the spreads, the target is Laplace's approximation to the spreads' marginal posterior. So the
+search alternates: the effects' mode given the spreads, then the spreads' centre given the effects' approximation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import interpolate, optimize, special
+
+from ...arrays import Floats, Ints
+from ...priors.density import natural, unconstrained
+from ...priors.joint import JointPrior
+from ..dense import DenseTarget
+from ..likelihood import WEIGHT
+from . import stages
+from .factors import Factor, nested, pack_effects
+from .kernels import KNOTS, Layout
+from .laplace import Laplace, Problem, conditional_mode
+from .target import GroupedTarget
+
+_WEIGHT_POWERS = {"Dispersion": 1.0, "Scale": 2.0}
+"""The auxiliaries that divide the working weights, and by what power."""
+_OFFSETS = np.sinh(np.linspace(-9, 9, 55)) / 100
+
+
+def whiten(
+    dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, start: Floats, absorbed: Ints | None
+) -> GroupedTarget:
+    """`dense` is the posterior without effects, whitened at its mode, and `start` has rough values of all parameters."""
+    p, base, head = prior.coefficients, dense.dim, len(start)
+    dispersion = [j for j in range(p, base) if prior.names[j] in _WEIGHT_POWERS][:1]
+    spreads, linear = np.array([*dispersion, *range(base, head)]), np.delete(np.arange(base), dispersion)
+    problem = Problem(dense, factors, linear, absorbed)
+    joint, effects = stages.joint_factors(problem), pack_effects(factors)
+    to_basis = np.zeros((len(dense.columns.dense), head))
+    to_basis[:, dense.columns.dense] = dense.columns.to_basis
+    theta = np.concatenate([dense.center, unconstrained(start, prior.bounds)[base:]])
+    b = np.zeros(sum(factor.size for factor in factors))
+    for _ in range(10):
+        x = np.array([natural(value, *bounds)[0] for value, bounds in zip(theta, prior.bounds.T)])
+        laplace = conditional_mode(problem, theta[:base], x, b)
+        theta, b = np.concatenate([laplace.theta, theta[base:]]), laplace.b
+        x[:base] = problem.parameters(laplace.theta)[0]
+        layout = Layout(
+            np.concatenate([spreads, linear]), p, base - p, theta[spreads, None] + KNOTS, theta[linear],
+            problem.axes @ laplace.root, x, _weight_law(laplace, dispersion), np.zeros((0, head + len(b))), np.zeros(0),
+        )  # fmt: skip
+        target = GroupedTarget(
+            dense.likelihood, prior, dense._predictor, to_basis, effects, layout, stages.build(laplace, joint)
+        )
+        splines = theta[spreads, None] + _quantiles(target)
+        below, middle, above = splines[:, np.isin(KNOTS, (-0.5, 0, 0.5))].T
+        if (np.abs(middle - theta[spreads]) < np.maximum(0.4 * (above - below), 0.02)).all():
+            break
+        theta[spreads] = middle
+    target = replace(target, layout=layout._replace(splines=splines))
+    return _stretched(target, problem, joint)
+
+
+def _weight_law(laplace: Laplace, dispersion: list[int]) -> tuple[float, float]:
+    """How the working weights follow the dispersion: wholly if it multiplies the variance, and in part if it adds."""
+    if not dispersion:
+        return 0.0, 1.0
+    problem, j = laplace.problem, dispersion[0]
+    power, moved = _WEIGHT_POWERS[problem.dense.prior.names[j]], laplace.theta + 1e-3 * (np.arange(len(laplace.theta)) == j)
+    growth = (problem.parameters(moved)[0, j] / problem.parameters(laplace.theta)[0, j]) ** power
+    share = (laplace.weights.sum() / problem.likelihood(moved, laplace.b)[1][WEIGHT].sum() - 1) / (growth - 1)
+    return float(np.clip(np.nan_to_num(share), 0.0, 1.0)), power
+
+
+def _quantiles(target: GroupedTarget) -> Floats:
+    """For each spread, its quantiles at the normal scores `KNOTS`, with the other spreads at their centres."""
+    count, z = len(target.layout.splines), np.zeros(target.dim)
+
+    def downhill(spreads: Floats) -> tuple[float, Floats]:
+        value, _, gradient = target.evaluate(np.concatenate([spreads, z[count:]])[None])
+        return (-value[0], -gradient[0, :count]) if np.isfinite(value[0]) else (1e100, np.zeros(count))
+
+    def along(k: int, points: Floats) -> Floats:
+        values = []
+        for part in np.array_split(points, -(-len(points) * target.dim // 1_000_000)):
+            rows = np.tile(z, (len(part), 1))
+            rows[:, k] = part
+            values.append(target.log_density(rows)[0])
+        return np.concatenate(values)
+
+    if count > 1:
+        z[:count] = optimize.minimize(downhill, z[:count], jac=True, method="L-BFGS-B", bounds=[(-4, 4)] * count).x
+    quantiles = np.empty((count, len(KNOTS)))
+    for k in range(count):
+        points = z[k] + _OFFSETS
+        values = along(k, points)
+        for _ in range(4):  # Halve the gaps over which the density matters and changes much.
+            near = np.maximum(values[1:], values[:-1]) > values.max() - 20
+            with np.errstate(invalid="ignore"):
+                wide = near & ((np.abs(np.diff(values)) > 4) | (np.diff(points) > 1))
+            wide[max(values.argmax() - 1, 0) : values.argmax() + 1] = True
+            more = (points[1:] + points[:-1])[wide] / 2
+            places = np.flatnonzero(wide) + 1
+            points, values = np.insert(points, places, more), np.insert(values, places, along(k, more))
+        quantiles[k] = _normal_scores(points, values) if np.isfinite(values.max()) else z[k] + KNOTS
+    return quantiles
+
+
+def _normal_scores(points: Floats, values: Floats) -> Floats:
+    fine = np.interp(np.arange(0, len(points) - 1, 1 / 16), np.arange(len(points)), points)
+    curve = interpolate.PchipInterpolator(points, np.maximum(values - values.max(), -60))
+    mass = np.exp(curve((fine[1:] + fine[:-1]) / 2)) * np.diff(fine)
+    scores = special.ndtri(np.clip(np.cumsum(mass) / mass.sum(), 1e-15, 1 - 1e-15))
+    quantiles = np.interp(KNOTS, scores, fine[1:])
+    # The approximation is least sure in the tails, so the map's slope changes gradually there.
+    steps, middle = np.maximum(np.diff(quantiles), 1e-9), len(KNOTS) // 2
+    for side in (steps[middle:], steps[middle - 1 :: -1]):
+        for k in range(1, len(side)):
+            side[k] = np.clip(side[k], side[k - 1] * (0.5 if k < 6 else 0.9), side[k - 1] * (3 if k < 6 else 1.3))
+    return np.concatenate([[0], np.cumsum(steps)]) - steps[:middle].sum() + quantiles[middle]
+
+
+def _stretched(target: GroupedTarget, problem: Problem, joint: int) -> GroupedTarget:
+    """A shift in all of a factor's effects can be undone by a factor that crosses it, or by a baseline hazard. Its
+    blocks cannot know that, so such directions are measured and rescaled."""
+    origin, found = np.zeros((1, target.dim)), []
+    for k, factor in enumerate(problem.factors[joint:], joint):
+        others = [other.codes for other in problem.factors[k + 1 :]] + [problem.absorbed] * (problem.absorbed is not None)
+        if all(nested(codes, factor.codes) for codes in others):  # type: ignore[arg-type]
+            continue
+        x, part = target.parameters(origin)[0][0], slice(factor.start, factor.start + factor.size)
+        for effect in range(factor.width):
+            moved, direction = x.copy(), np.zeros(target.dim)
+            factor.of(moved)[:, effect] += x[factor.places[effect, effect]]
+            direction[part] = target.locate(moved)[part]
+            found.append(direction / np.linalg.norm(direction))
+    if not found:
+        return target
+    directions = np.linalg.qr(np.array(found).T)[0].T
+    values, _, gradients = target.evaluate(np.vstack([directions, -directions]) * 0.1)
+    if not np.isfinite(values).all():
+        return target
+    curvature = (gradients[len(found) :] - gradients[: len(found)]) @ directions.T / 0.2
+    precisions, rotation = np.linalg.eigh((curvature + curvature.T) / 2)
+    stretches = np.clip(precisions, 1e-8, 1.0) ** -0.5 - 1
+    layout = target.layout._replace(directions=np.ascontiguousarray(rotation.T @ directions), stretches=stretches)
+    return replace(target, layout=layout)
