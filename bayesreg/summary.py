@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 import pandas as pd
 
-from .arrays import Floats
+from .arrays import Floats, Ints
 from .errors import ModelError, Notes
 from .exports import Exports
 from .io.tables import as_frame, unambiguous
 from .options import TableOptions, read_table_options
 from .posterior import convergence, queries
-from .posterior.draws import BOOKKEEPING, by_chain, flattened
+from .posterior.draws import BOOKKEEPING, by_chain, chain_order, flattened
 from .posterior.queries import Probability
 from .posterior.tables import Builder, PosteriorTables, Tables
 from .report import html, text
@@ -52,7 +52,12 @@ class Summary(Exports):
     @functools.cached_property
     def chains(self) -> dict[str, Floats]:
         """Each parameter's draws, with a row per chain."""
-        return by_chain(self.draws)
+        return by_chain(self.draws, self._order)
+
+    @functools.cached_property
+    def _order(self) -> Ints:
+        """The positions of each chain's rows in the draws."""
+        return chain_order(self.draws)
 
     @functools.cached_property
     def tables(self) -> Tables:
@@ -105,7 +110,7 @@ class Summary(Exports):
 
     def prob(self, expr: str) -> Probability:
         """The posterior probability of a condition such as "x > 0", with its Monte Carlo error as `.mcse`."""
-        return queries.probability(self.draws, expr, self.independent)
+        return queries.probability(self.draws, expr, self.independent, self._order)
 
     def derive(self, /, **expressions: str) -> Self:
         """A result with more columns, as in `derive(HR="exp(trt)")`. An expression may use those before it."""

@@ -67,16 +67,21 @@ def chain_order(frame: pd.DataFrame, ragged: bool = False) -> np.ndarray:
     return order.reshape(len(sizes) if equal else 1, -1)
 
 
-def by_chain(frame: pd.DataFrame) -> dict[str, Floats]:
-    """Each parameter's draws, with a row per chain."""
-    order = chain_order(frame)
+def numbers(column: pd.Series) -> Floats:
+    if column.dtype == np.float64:
+        return np.asarray(column.to_numpy())
+    if not types.is_numeric_dtype(column) or types.is_complex_dtype(column):
+        raise ModelError(f"The column {column.name} of the draws is not numeric. Drop it, or convert it.")
+    return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+
+
+def by_chain(frame: pd.DataFrame, order: np.ndarray | None = None) -> dict[str, Floats]:
+    """Each parameter's draws, with a row per chain. `order` is `chain_order`, if it is known."""
+    order = chain_order(frame) if order is None else order
     chains = {}
     for name in frame.columns.tolist():
         if name not in BOOKKEEPING:
-            column = frame[name]
-            if not types.is_numeric_dtype(column):
-                raise ModelError(f"The column {name} of the draws is not numeric. Drop it, or convert it.")
-            chains[str(name)] = column.to_numpy(np.float64, na_value=np.nan)[order]
+            chains[str(name)] = numbers(frame[name])[order]
     if not chains:
         raise ModelError("The draws have no parameter columns.")
     return chains

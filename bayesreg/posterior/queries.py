@@ -16,7 +16,7 @@ from scipy import special
 from ..design.expressions import syntax_tree
 from ..errors import ModelError, unknown
 from .diagnostics import cautious_correlation_time
-from .draws import chain_order
+from .draws import chain_order, numbers
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "abs", "sign", "where")},
@@ -63,15 +63,15 @@ class _Evaluator:
     def __init__(self, frame: pd.DataFrame, text: str) -> None:
         if not isinstance(text, str):
             raise ModelError(f"An expression is text, such as 'x > 0', not {text!r}.")
-        self.frame, self.text, self.used = frame, text, list[str]()
-        tree, self.quoted = syntax_tree(text if text not in frame else f"`{text}`")
+        self.frame, self.text, self.names, self.used = frame, text, set(frame.columns.tolist()), list[str]()
+        tree, self.quoted = syntax_tree(text if text not in self.names else f"`{text}`")
         with np.errstate(all="ignore"):
             self.values = np.broadcast_to(self.visit(tree.body), len(frame))
 
     def visit(self, node: ast.AST) -> Any:
         if isinstance(node, ast.Name | ast.Call | ast.Subscript | ast.Attribute):
             name = self.quoted.get(ast.unparse(node), ast.unparse(node))
-            if name in self.frame:
+            if name in self.names:
                 return self.column(name)
         match node:
             case ast.Constant(value=int() | float() as value):
@@ -112,10 +112,8 @@ class _Evaluator:
 
     def column(self, name: str) -> Any:
         self.used.append(name)
-        if not pd.api.types.is_numeric_dtype(self.frame[name]):
-            raise ModelError(f"The column {name} of the draws is not numeric.")
         values = self.frame[name]
-        return values.to_numpy() if values.dtype in (bool, float) else values.to_numpy(float, na_value=np.nan)
+        return values.to_numpy() if values.dtype == bool else numbers(values)
 
     def number(self, node: ast.AST) -> Any:
         return np.asarray(self.visit(node), float)
@@ -148,9 +146,11 @@ def derived(frame: pd.DataFrame, text: str) -> np.ndarray:
     return values
 
 
-def probability(frame: pd.DataFrame, text: str, independent: bool = False) -> Probability:
-    """The share of draws in which a condition holds."""
-    evaluator, order = _Evaluator(frame, text), chain_order(frame, ragged=True)
+def probability(
+    frame: pd.DataFrame, text: str, independent: bool = False, order: np.ndarray | None = None
+) -> Probability:
+    """The share of draws in which a condition holds. `order` is `chain_order`, if it is known."""
+    evaluator, order = _Evaluator(frame, text), chain_order(frame, ragged=True) if order is None else order
     holds = evaluator.values
     if holds.dtype != bool and not np.isin(holds, (0, 1)).all():
         raise ModelError(f"{text!r} is not a condition. Write one such as '{text} > 0'.")

@@ -12,7 +12,7 @@ import pandas as pd
 
 from ...arrays import Floats
 from ...errors import ModelError, unknown
-from ...posterior.draws import BOOKKEEPING, chain_order
+from ...posterior.draws import BOOKKEEPING, chain_order, numbers
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class Traces:
         return cls(draws, chain_order(draws), cls.of(burnin) if burnin is not None and len(burnin) else None)
 
     def __getitem__(self, name: str) -> Floats:
-        return np.asarray(self.frame[name].to_numpy(float, na_value=np.nan)[self.order])
+        return numbers(self.frame[name])[self.order]
 
     @property
     def iteration(self) -> Floats:
