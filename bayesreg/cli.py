@@ -105,7 +105,7 @@ def _reading_arguments(add: Any) -> None:
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
     add("--sheet", metavar="NAME", help="the sheet of a workbook that has several")
     add("--header", type=int, metavar="LINE", help="the line with the column names, counting from 1")
-    add("--footer", type=int, metavar="ROWS", help="how many rows at the end are not data")
+    add("--footer", type=int, metavar="LINES", help="how many lines at the end are not data")
     add("--missing", action="append", metavar="TEXT", help="a text that means a missing value; may be repeated")
 
 

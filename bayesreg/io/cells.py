@@ -7,6 +7,7 @@ a message. It is refused only if a model uses it.
 from __future__ import annotations
 
 import re
+import string
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -18,9 +19,9 @@ import pyarrow.compute as pc
 
 from ..errors import ModelError
 
-_NEVER_LEVELS = ["", ".", "#N/A", "<NA>", "NaN", "nan", "NaT", "NULL", "\\N", "._"]
-_MAYBE_LEVELS = ["NA", "N/A", "n/a", "na", "null"]
-_NEVER_NUMBERS = ["None", *(f".{letter}" for letter in "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz")]
+_NEVER_LEVELS = ["", ".", "#N/A", "<NA>", "NaN", "nan", "NaT", "\\N", "._"]
+_MAYBE_LEVELS = ["NA", "N/A", "n/a", "na", "NULL", "null"]
+_SPECIAL_MISSING = [f".{letter}" for letter in string.ascii_letters]
 _SPACERS = " '\u00a0\u202f\u2019"
 _OTHER = {".": ",", ",": "."}
 _NUMBER = {
@@ -51,14 +52,12 @@ class _Column:
     def __init__(self, name: str, cells: Any, lines: np.ndarray, missing: list[str] | None) -> None:
         self.name, self.lines, self.settled = name, lines, missing is not None
         self.text = _without(cells, _NEVER_LEVELS if missing is None else ["", ".", *missing])
-        self.values = _without(self.text, _MAYBE_LEVELS + _NEVER_NUMBERS) if missing is None else self.text
+        self.values = _without(self.text, _MAYBE_LEVELS + _SPECIAL_MISSING) if missing is None else self.text
         self.plain = _cast(self.values, pa.float64())
         self.marks = self._marks()
         """The decimal marks under which every value is a number."""
 
     def _marks(self) -> set[str]:
-        if self.values.null_count == len(self.values):
-            return set(_OTHER) if self.text.null_count == len(self.text) or self._has(r"^\.", self.text) else set()
         marks = {mark for mark in _OTHER if (mark == "." and self.plain is not None) or self._all(_NUMBER[mark])}
         return set() if marks and self._are_codes() else marks
 
@@ -89,36 +88,49 @@ class _Column:
         if decimal is not None:
             return (self._numbers(decimal) if decimal in marks else self.text), None
         if len(marks) == 2:  # Such as 1,234 or 1.234.
-            by_default = {"."} if sep != ";" and self.plain is not None and not habits else habits
-            marks = by_default if len(by_default) == 1 else marks
+            if self.plain is None:
+                marks = habits
+            else:
+                marks = habits if sep == ";" else habits | {"."}
         if marks == {"."} or (marks == {","} and sep != ","):
             return self._numbers(*marks), None
         question = f"which depends on the decimal mark. Name it, '.' or ',': {advice('decimal', ',')}"
         return self.text, self._doubt("[.,]", question)
 
     def _numbers(self, mark: str) -> Any:
-        numbers = self.plain
+        digits, numbers = self.values, self.plain
         if numbers is None or mark == ",":
-            digits = pc.replace_substring_regex(self.values, f"[{_OTHER[mark]}{_SPACERS}]", "")
-            numbers = pc.replace_substring(pc.replace_substring(digits, mark, "."), "\u2212", "-").cast(pa.float64())
-        whole = not numbers.null_count and self._all(r"^[+-]?\d{1,15}$")
+            digits = pc.replace_substring_regex(digits, f"[{_OTHER[mark]}{_SPACERS}]", "")
+            digits = pc.replace_substring(pc.replace_substring(digits, mark, "."), "\u2212", "-")
+            numbers = digits.cast(pa.float64())
+        whole = not numbers.null_count and self._all(r"^[+-]?\d{1,15}$", digits)
         return numbers.cast(pa.int64()) if whole else numbers
 
     def _not_numbers(self) -> tuple[Any, tuple[str, str] | None]:
         known = self.text if self.settled else _without(self.text, _MAYBE_LEVELS)
-        if known.null_count == len(known):
-            return known.cast(pa.float64()), None
         if self._all("(?i)^(true|false)$", known):
             return pc.equal(pc.utf8_lower(known), "true"), None
         if self._all(r"^\d{4}-\d\d-\d\d", known) and (dates := _cast(known, pa.timestamp("us"))) is not None:
             return dates, None
         if self._all(f"(?i){_DATE}", known):
             return self.text, self._doubt(r"\d", "a date. Write dates as 2024-01-31, or convert it with pd.to_datetime")
+        if self._all(r"^[-$(]*[\d.,]+[-)]?$", known) and self._has("[-)]$", known):
+            return self.text, self._doubt("[-)]$", "which may be a negative number. Write it with a minus sign in front")
         if known.null_count > self.text.null_count:
             question = f"which may be a level or a missing value. If it is missing, {advice('missing', 'NA')}"
             value, message = self._doubt(f"^({'|'.join(_MAYBE_LEVELS)})$", f"{question}; if it is a level, give ''")
             return self.text, (value, message.replace("'NA'", repr(value)))
         return self.text, None
+
+
+def _tidy(cells: Any) -> Any:
+    """Without outer spaces, and with accents in one form, so that levels which look the same are the same."""
+    cells = pc.utf8_trim_whitespace(cells)
+    if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
+        return cells
+    distinct = pc.unique(cells)
+    composed = pa.array([unicodedata.normalize("NFC", text) for text in distinct.to_pylist()])
+    return composed.take(pc.index_in(cells, distinct))
 
 
 def _without(cells: Any, texts: list[str]) -> Any:
@@ -141,7 +153,7 @@ def typed_frame(
     if decimal not in (None, *_OTHER):
         raise ModelError(f"decimal must be '.' or ',', not {decimal!r}.")
     markers = None if missing is None else [str(text) for text in ([missing] if np.isscalar(missing) else missing)]
-    trimmed = [pc.utf8_trim_whitespace(cells) for cells in sheet.columns]
+    trimmed = [_tidy(cells) for cells in sheet.columns]
     filled = [np.asarray(pc.binary_length(cells)) > 0 for cells in trimmed]
     keep = np.any(filled, axis=0)
     lines = sheet.line + 1 + np.flatnonzero(keep)
@@ -159,22 +171,27 @@ def typed_frame(
     read = [column.read(decimal, habits, sheet.sep) for column in columns]
     frame = pd.DataFrame({j: values.to_pandas() for j, (values, _) in enumerate(read)}, copy=False)
     frame.columns = pd.Index([column.name for column in columns])
-    if check_total and len(frame) > 2 and _ends_in_total(frame):
-        raise ModelError(
-            f"line {lines[-1]} looks like a row of totals. To leave it out, {advice('footer', 1)}; if it is data, give 0."
-        )
+    for row in range(max(len(frame) - 4, 2), len(frame)) if check_total else ():  # Notes may follow the totals.
+        if _is_total(frame, row):
+            raise ModelError(
+                f"line {lines[row]} looks like a row of totals. Delete it, or leave out the last rows: "
+                f"{advice('footer', int(lines[-1] - lines[row] + 1))}. If it is data, give 0."
+            )
     if ambiguous := {column.name: doubt for column, (_, doubt) in zip(columns, read) if doubt}:
         frame.attrs["ambiguous"] = ambiguous
     return frame
 
 
-def _ends_in_total(frame: pd.DataFrame) -> bool:
-    """Whether the last row is labelled as a total, or every number in it is the sum of the column above."""
+def _is_total(frame: pd.DataFrame, row: int) -> bool:
+    """Whether the row alone is labelled as a total, or most numbers in it are the sums of the columns above."""
     sums = []
     for _, column in frame.items():
-        last, above = column.iloc[-1], column.iloc[:-1]
-        if isinstance(last, str) and _TOTAL.fullmatch(last) and not above.eq(last).any():
+        value = column.iloc[row]
+        if isinstance(value, str) and _TOTAL.fullmatch(value) and column.eq(value).sum() == 1:
             return True
-        if column.dtype.kind in "if" and np.isfinite(last) and (above.abs() > 0).sum() >= 5:
-            sums.append(last != 0 and np.isclose(last, above[np.isfinite(above)].sum(), rtol=1e-5, atol=0))
-    return sum(sums) > len(sums) / 2
+        if column.dtype.kind in "if" and np.isfinite(value):
+            above = column.to_numpy()[:row]
+            largest = abs(value) > np.fmax.reduce(np.abs(above))
+            above = above[np.isfinite(above) & (above != 0)] if largest else above[:0]
+            sums.append(len(above) >= 5 and np.isclose(value, above.sum(), rtol=1e-5, atol=0))
+    return sum(sums) > 0 and sum(sums) >= len(sums) / 2

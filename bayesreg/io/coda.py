@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import re
 from pathlib import Path
@@ -59,7 +60,8 @@ def _read_index(path: Any) -> dict[str, slice]:
 
 def _read_chain(path: Any, spans: dict[str, slice]) -> pd.DataFrame:
     try:
-        table = np.loadtxt(Path(path).expanduser(), comments=None, ndmin=2, encoding="utf-8-sig")
+        text = Path(path).expanduser().read_text(encoding="utf-8-sig").strip()
+        table = np.loadtxt(io.StringIO(text), comments=None, ndmin=2) if text else np.empty((0, 2))
     except (OSError, ValueError) as error:
         raise ModelError(f"Cannot read {path} as a CODA chain, an iteration and a value to a line: {error}") from error
     needed = max(span.stop for span in spans.values())

@@ -54,7 +54,7 @@ def read_data(
     sheet
         The name of a workbook's sheet.
     header, footer
-        The line that has the column names, counting from 1, and how many rows at the end are not data.
+        The line that has the column names, counting from 1, and how many lines at the end are not data.
     missing
         The only texts that mean a missing value, beside an empty cell and ".".
     """
@@ -78,7 +78,7 @@ def read_data(
             cells = (
                 _text(file, sep, encoding, header, footer) if kind == "text" else _workbook(file, sheet, header, footer)
             )
-            frame = typed_frame(cells, decimal, missing, check_total=footer is None)
+            frame = typed_frame(cells, decimal, missing, check_total=footer != 0)
     except UnicodeError as error:
         remedy = f"Save it as UTF-8, or name its encoding, such as cp1252 or utf-16: {advice('encoding', 'cp1252')}."
         raise ModelError(f"Cannot read {file}: it is not {encoding or 'UTF-8'} text ({error}). {remedy}") from error
@@ -192,6 +192,7 @@ def _workbook(file: Path, name: str | None, header: int | None, footer: int | No
         sheets = [sheet for sheet in map(book.get_sheet_by_name, [name] if name else visible) if sheet.height]
     if not sheets:
         raise ModelError("it is empty.")
+    sheets = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1] or sheets  # The rest are notes.
     if len(sheets) > 1:
         names = [sheet.name for sheet in sheets]
         raise ModelError(f"it has the sheets {listing(map(repr, names))}. Choose one: {advice('sheet', names[0])}.")
