@@ -38,7 +38,7 @@ class Request:
         with one_blas_thread():
             model = self.family.model(design, self.link, notes)
             frailty = getattr(self.family, "frailty", "lognormal")
-            if design.groups:
+            if design.groups and not isinstance(model, GroupedModel):
                 model = GroupedModel(model, frailty)
             elif frailty != "lognormal":
                 raise ModelError(f"frailty={frailty!r} needs the groups that share it. Add a term (1 | group).")

@@ -151,9 +151,12 @@ def _run(
     for i in range(len(steps.z)):
         for j in range(dim):
             momentum[j] = rng.standard_normal()
-        # Both are jittered: the length against resonance, and now and then the step, to get out of stiff places.
-        length, finer = time * (0.8 + 0.4 * rng.random()), 0.25 if rng.random() < 0.03 else 1.0
-        count = min(max(int(length / (step * finer) + rng.random()), 1), 4 * _MOST_STEPS)
+        # The length is jittered against resonance. Now and then the steps are fine, to get out of stiff places, or the
+        # whole path is short, which makes progress even from a start so far out that no long path is accepted.
+        length, kind = time * (0.8 + 0.4 * rng.random()), rng.random()
+        count = min(max(int(length / step * (4.0 if kind < 0.02 else 1.0) + rng.random()), 1), 4 * _MOST_STEPS)
+        if kind > 0.97:
+            length *= 0.003 ** rng.random()
         h, energy = length / count, 0.5 * dot(momentum, momentum) - logp
         cosine, sine, error, new = np.cos(h), np.sin(h), 0.0, (logp, loglike)
         u, force = there[0], there[2]

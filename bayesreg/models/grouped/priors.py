@@ -50,7 +50,7 @@ def joint_prior(model: GroupedModel, options: Options) -> JointPrior:
     prior = replace(base, parameters=model.parameters, assignments=(*base.assignments, *assignments))
     _check_residual(model, prior)
     for name, index in tail_indices(model, prior).items():
-        if index < FLAT and name.startswith("sd("):
+        if index < FLAT and name in names[model.inner :]:
             raise ModelError(
                 f"The data put no upper limit on {name}, and nor in effect does its prior: too few groups tell "
                 f"anything beyond the coefficients. {REMEDY}"

@@ -57,7 +57,9 @@ class Problem:
     def parameters(self, theta: Floats) -> Floats:
         """The natural values of unconstrained base parameters, their slopes, and the slopes' logs."""
         with np.errstate(all="ignore"):
-            return np.array([natural(t, *ends)[:3] for t, ends in zip(theta, self.dense.prior.bounds.T)]).reshape(-1, 3).T
+            return (
+                np.array([natural(t, *ends)[:3] for t, ends in zip(theta, self.dense.prior.bounds.T)]).reshape(-1, 3).T
+            )
 
     def likelihood(self, theta: Floats, b: Floats) -> tuple[float, Floats, Floats]:
         """Its value, `out`, and its gradient by the unconstrained auxiliaries."""

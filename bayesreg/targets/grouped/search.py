@@ -67,7 +67,10 @@ def _weight_law(laplace: Laplace, dispersion: list[int]) -> tuple[float, float]:
     if not dispersion:
         return 0.0, 1.0
     problem, j = laplace.problem, dispersion[0]
-    power, moved = _WEIGHT_POWERS[problem.dense.prior.names[j]], laplace.theta + 1e-3 * (np.arange(len(laplace.theta)) == j)
+    power, moved = (
+        _WEIGHT_POWERS[problem.dense.prior.names[j]],
+        laplace.theta + 1e-3 * (np.arange(len(laplace.theta)) == j),
+    )
     growth = (problem.parameters(moved)[0, j] / problem.parameters(laplace.theta)[0, j]) ** power
     share = (laplace.weights.sum() / problem.likelihood(moved, laplace.b)[1][WEIGHT].sum() - 1) / (growth - 1)
     return float(np.clip(np.nan_to_num(share), 0.0, 1.0)), power
@@ -126,7 +129,9 @@ def _stretched(target: GroupedTarget, problem: Problem, joint: int) -> GroupedTa
     blocks cannot know that, so such directions are measured and rescaled."""
     origin, found = np.zeros((1, target.dim)), []
     for k, factor in enumerate(problem.factors[joint:], joint):
-        others = [other.codes for other in problem.factors[k + 1 :]] + [problem.absorbed] * (problem.absorbed is not None)
+        others = [other.codes for other in problem.factors[k + 1 :]] + [problem.absorbed] * (
+            problem.absorbed is not None
+        )
         if all(nested(codes, factor.codes) for codes in others):  # type: ignore[arg-type]
             continue
         x, part = target.parameters(origin)[0][0], slice(factor.start, factor.start + factor.size)

@@ -48,7 +48,9 @@ def build(laplace: Laplace, joint: int) -> Stages:
         places.append(own_places.ravel())
 
     if joint:
-        gram = np.vstack([np.hstack([laplace.root.T @ laplace.gram @ laplace.root, cross[:inner, :linear].T]), cross[:inner]])
+        gram = np.vstack(
+            [np.hstack([laplace.root.T @ laplace.gram @ laplace.root, cross[:inner, :linear].T]), cross[:inner]]
+        )
         gram = _semidefinite(gram + cross.T @ response)
         slope = np.concatenate([laplace.by_linear @ laplace.root, laplace.by_b[:inner]]) - cross.T @ solved[:, -1]
         pull[head - linear : head + inner] = slope + gram @ reference

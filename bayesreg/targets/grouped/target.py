@@ -83,7 +83,9 @@ class GroupedTarget(Target):
         if not np.isfinite(wanted[: self.head]).all():
             return z + np.nan
         for k, points in enumerate(layout.splines):
-            z[k] = optimize.brentq(lambda t, p, v: kernels.spline(p, t)[0] - v, -1e12, 1e12, (points, wanted[k]), maxiter=500)
+            z[k] = optimize.brentq(
+                lambda t, p, v: kernels.spline(p, t)[0] - v, -1e12, 1e12, (points, wanted[k]), maxiter=500
+            )
         if not self.stages.joint:
             z[spreads : self.head] = wanted[spreads : self.head]
         for start, count, size in self.stages.table[:, :3]:  # Each is affine in its own coordinates, block by block.

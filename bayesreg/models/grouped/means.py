@@ -1,0 +1,108 @@
+"""The normal means model: x_i is normal about theta_i with a known SD s_i, and theta_i about mu with the SD sigma."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from ...arrays import Floats
+from ...options import Options
+from ...priors import Improper
+from ...priors.joint import JointPrior, Parameter
+from ..base import Estimate, wald_rows
+from ..glm import GLM
+from .model import GroupedModel
+
+REACH = 100.0
+"""By default sigma is at least the median standard error over this, and at most the data's spread times it."""
+_BLOCK = 2**19
+
+
+class MeansModel(GroupedModel):
+    """`base` has the one coefficient mu, and each row is a level of the one group."""
+
+    def __init__(self, base: GLM) -> None:
+        super().__init__(base)
+        self.auxiliaries = (Parameter("sigma", 0.0),)
+        self.x, self.variances = base.observed.y, self.design.se**2
+        self.typical, self.spread = float(np.median(self.design.se)), max(np.ptp(self.x), self.design.se.max())
+
+    def _profile(self, sigma: float) -> tuple[float, float]:
+        """The best mu for this sigma, and the log likelihood there with the units' means integrated out."""
+        weights = 1 / (self.variances + sigma**2)
+        mu = float(weights @ self.x / weights.sum())
+        return mu, 0.5 * float(np.sum(np.log(weights / (2 * np.pi)) - weights * (self.x - mu) ** 2))
+
+    @functools.cached_property
+    def ml(self) -> Estimate:
+        """The likelihood may have a maximum at 0 and another beyond, so a grid comes first."""
+        grid = np.append(0, np.geomspace(self.design.se.min() / 100, 2 * self.spread, 200))
+        best = int(np.argmax([self._profile(sigma)[1] for sigma in grid[:-1]]))
+        ends, settings = (grid[max(best - 1, 0)], grid[best + 1]), {"xatol": 1e-9 * grid[best + 1]}
+        found = optimize.minimize_scalar(lambda s: -self._profile(s)[1], bounds=ends, options=settings)
+        sigma = float(found.x) if best else 0.0
+        (mu, loglike), weights = self._profile(sigma), 1 / (self.variances + sigma**2)
+        information = [weights.sum(), 2 * np.sum((sigma * weights) ** 2) or np.nan]
+        return Estimate(np.array([mu, sigma]), np.diag(1 / np.array(information)), loglike)
+
+    def ml_values(self) -> dict[str, float]:
+        return {"mu": self.ml.x[0]} | ({"sigma": self.ml.x[1]} if self.ml.x[1] else {})
+
+    def ml_doubt(self) -> str:
+        return ""
+
+    def ml_table(self, alpha: float) -> pd.DataFrame:
+        rows = zip(("mu", "sigma"), self.ml.x, np.sqrt(np.diag(self.ml.covariance)))
+        table = pd.concat([wald_rows([name], [x], [error], alpha, name == "sigma") for name, x, error in rows])
+        table.attrs = {"title": "Empirical Bayes Estimates, by Maximum Marginal Likelihood"}
+        return table
+
+    def prior(self, options: Options) -> JointPrior:
+        default = Improper(lower=self.typical / REACH, upper=float(self.spread) * REACH)
+        return super().prior(options if options.groupprior is not None else replace(options, groupprior=default))
+
+    def publish(self, x: Floats) -> dict[str, Floats]:
+        return super().publish(x) | {"eta": np.log(x[:, 1])}
+
+    def with_values(self, x: Floats, values: dict[str, float]) -> Floats:
+        return super().with_values(x, ({"sigma": np.exp(values["eta"])} if "eta" in values else {}) | values)
+
+    def moments(self, draws: Floats) -> tuple[Floats, Floats]:
+        """Each unit's posterior mean and SD, from its conditional mean and variance in each draw of mu and sigma."""
+        mu, prior_variance = draws[:, 0], draws[:, 1] ** 2
+        mean, variance, step = np.empty(len(self.x)), np.empty(len(self.x)), max(_BLOCK // len(draws), 1)
+        for part in (slice(start, start + step) for start in range(0, len(self.x), step)):
+            trust = prior_variance / (prior_variance + self.variances[part, None])
+            given = mu + trust * (self.x[part, None] - mu)
+            mean[part] = given.mean(axis=1)
+            variance[part] = given.var(axis=1) + trust.mean(axis=1) * self.variances[part]
+        return mean, np.sqrt(variance)
+
+    def _table(self, draws: Floats | None) -> pd.DataFrame:
+        columns = {"Observed": self.x, "StdErr": self.design.se}
+        columns |= dict(zip(("EBMean", "EBStdDev"), self.moments(self.ml.x[None])))
+        note = "Empirical Bayes (EB) takes mu and sigma as known, so its SDs are too small."
+        if draws is not None:
+            columns |= dict(zip(("Mean", "StdDev"), self.moments(draws)))
+            if np.mean(draws[:, 1] < 10 * self.typical / REACH) > 0.05:
+                note += (
+                    " These data allow a sigma near 0, so the shrinkage depends on sigma's prior and its lower bound."
+                )
+        table = pd.DataFrame(columns, self.design.labels.rename("Unit"))
+        table.attrs = {"title": "Normal Means", "note": note}
+        return table
+
+    def information(self) -> dict[str, Any]:
+        return {"Model": "Normal Means", "Units": len(self.x)}
+
+    def tables(self) -> dict[str, Callable[[], pd.DataFrame]]:
+        return super().tables() | {"NormalMeans": lambda: self._table(None)}
+
+    def posterior_tables(self, chains: Floats) -> dict[str, Callable[[], pd.DataFrame]]:
+        return super().posterior_tables(chains) | {"NormalMeans": lambda: self._table(chains[..., :2].reshape(-1, 2))}
