@@ -19,8 +19,9 @@ from ..targets.dense import DenseTarget
 from ..targets.dense_kernels import GIVEN_ETA, State
 from ..targets.likelihood import DERIVATIVES, SCORE
 from .base import ACCEPTED, Steps
-from .proposal import Candidates, Proposal, jump
+from .proposal import Proposal
 from .sequential import Sequential, record
+from .t_mixture import Candidates, jump
 
 _MOST_POINTS = 64
 X, VALUE, SLOPE, EDGE, MASS, FALL = range(6)

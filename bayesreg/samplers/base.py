@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from typing import NamedTuple
 
@@ -35,12 +36,32 @@ class Sampler(ABC):
     cost: float
     """Rough nanoseconds per iteration, the same on every machine."""
     least_batch: int = 1
+    times: int = 1
+    """Steps in each iteration."""
     independent: bool = False
     """Whether the draws are exact and independent."""
 
     @abstractmethod
     def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
         """`n` iterations from `z`."""
+
+
+class Repeated(Sampler):
+    """Several of a cheap sampler's steps to an iteration."""
+
+    def __init__(self, sampler: Sampler, times: int) -> None:
+        self.sampler, self.times, self.space = sampler, times, sampler.space
+        self.name, self.cost = f"{sampler.name}, {times} steps an iteration", times * sampler.cost
+        self.least_batch = -(-sampler.least_batch // times)
+
+    def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
+        z, loglike, logp, counts = self.sampler.advance(z, n * self.times, rng)
+        kept = slice(self.times - 1, None, self.times)
+        return Steps(z[kept], loglike[kept], logp[kept], counts / [self.times, 1])
+
+
+def repeated(sampler: Sampler, times: float) -> Sampler:
+    return Repeated(sampler, math.ceil(times)) if times > 1 else sampler
 
 
 def shrunk(estimate: Floats, noise: float) -> Floats:

@@ -75,7 +75,7 @@ class Chains:
         width = space.parameters(self.z[0][None])[0].shape[1]
         draws = Draws(iteration, np.empty((*shape, width)), np.empty(shape), np.empty(shape))
         batch = _BATCH_NANOSECONDS / sampler.cost
-        batch = int(max(min(batch, _BATCH_NUMBERS / space.dim), sampler.least_batch))
+        batch = int(max(min(batch, _BATCH_NUMBERS / (space.dim * sampler.times)), sampler.least_batch))
 
         def step(chain: int) -> Floats:
             steps = sampler.advance(self.z[chain], size, self.streams[chain])

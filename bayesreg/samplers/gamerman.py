@@ -16,8 +16,9 @@ from ..targets.dense import DenseTarget
 from ..targets.dense_kernels import GIVEN_ETA, State
 from ..targets.likelihood import SCORE, WEIGHT
 from .base import ACCEPTED, Steps
-from .proposal import Candidates, Proposal, jump
+from .proposal import Proposal
 from .sequential import Sequential, record
+from .t_mixture import Candidates, jump
 
 
 class Gamerman(Sequential):

@@ -7,33 +7,28 @@ import numpy as np
 from ..arrays import Floats, Ints
 from ..compiled.jit import kernel
 from .base import Sampler, Steps
-from .proposal import Proposal, log_densities
+from .proposal import Proposal
+from .t_mixture import log_densities
 
 
 class Independence(Sampler):
-    """An iteration makes `repeats` Metropolis steps. For wide models that is cheaper than gradients."""
-
+    name = "Independent Metropolis"
     least_batch = 512
 
-    def __init__(self, proposal: Proposal, repeats: int = 1) -> None:
-        self.proposal, self.repeats = proposal, repeats
+    def __init__(self, proposal: Proposal) -> None:
+        self.proposal = proposal
         self.space = self.target = proposal.target
-        self.cost = repeats * (self.target.batch_cost + 100)
-        self.name = "Independent Metropolis" + f", {repeats} steps an iteration" * (repeats > 1)
+        self.cost = self.target.batch_cost + 100 * len(proposal.components)
 
     def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
-        new = self.proposal.draw(n * self.repeats, rng)
-        start = np.array([z])
+        new, start = self.proposal.draw(n, rng), np.array([z])
         logp, loglike = self.target.log_density(start)
         weights = np.append(new.logp - new.logq, logp - log_densities(new.table, start))
-        path = _walk(weights, rng.standard_exponential(len(new.z)))
-        accepted = np.count_nonzero(path == np.arange(len(path))) / self.repeats
-        path = path[self.repeats - 1 :: self.repeats]
+        path = _walk(weights, rng.standard_exponential(n))
         draws = new.z.take(path, axis=0)
         draws[: np.count_nonzero(path < 0)] = z
-        return Steps(
-            draws, np.append(new.loglike, loglike)[path], np.append(new.logp, logp)[path], np.array([accepted, 0])
-        )
+        counts = np.array([np.count_nonzero(path == np.arange(n)), 0.0])
+        return Steps(draws, np.append(new.loglike, loglike)[path], np.append(new.logp, logp)[path], counts)
 
 
 @kernel

@@ -12,8 +12,9 @@ from ..compiled.jit import kernel
 from ..compiled.linalg import copy
 from ..targets.base import DENSITY, Target
 from .base import ACCEPTED, Steps
-from .proposal import Candidates, Proposal, jump
+from .proposal import Proposal
 from .sequential import Sequential, record
+from .t_mixture import Candidates, jump
 
 
 class RandomWalk(Sequential):

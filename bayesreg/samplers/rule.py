@@ -19,7 +19,7 @@ from ..targets.base import Target
 from ..targets.dense import DenseTarget
 from . import chains, conjugate
 from .ars import AdaptiveRejection
-from .base import Sampler
+from .base import Sampler, repeated
 from .chains import Run
 from .gamerman import Gamerman
 from .hamiltonian import Hamiltonian
@@ -29,6 +29,7 @@ from .random_walk import RandomWalk
 
 SMALL_ROWS, SMALL_COEFFICIENTS = 1000, 12
 _MOST_REPEATS, _MOST_PROPOSED = 8, 2500
+_SPARE_NANOSECONDS = 1e10
 
 
 class Workshop:
@@ -68,9 +69,10 @@ class Workshop:
             return Hamiltonian(target, between_modes, self.rng, 0.85 if name == "hmc" else 0.98)
         if name == "rwm":
             return RandomWalk(target, between_modes, self.rng)
-        if name in ("im", "repeated im"):
-            repeats = math.ceil(0.4 / max(self.proposal.efficiency, 1e-9)) if name == "repeated im" else 1
-            return Independence(self.proposal, min(repeats, _MOST_REPEATS))
+        if name == "im":
+            return Independence(self.proposal)
+        if name == "repeated im":
+            return repeated(Independence(self.proposal), min(0.5 / self.proposal.efficiency, _MOST_REPEATS))
         assert isinstance(target, DenseTarget)
         if name == "gamerman":
             return Gamerman(target, self.proposal)
@@ -89,7 +91,7 @@ class Workshop:
                 first, reason = None, "The posterior has several modes" if target.modes else "A prior has bounds"
             if first == "ars" or (first and self.proposal.efficiency > 0.1):
                 yield first, ""
-            elif target.dim <= 300 and self.proposal.efficiency > 0.4 / _MOST_REPEATS and not first:
+            elif target.dim <= 300 and self.proposal.efficiency > 0.5 / _MOST_REPEATS and not first:
                 yield "repeated im", reason
             elif small:
                 reason = "The posterior is too far from normal for independence proposals"
@@ -101,7 +103,6 @@ class Workshop:
             ):
                 yield "ars", reason
         yield "hmc", reason
-        yield "careful hmc", reason
 
 
 def sample(model: Model, prior: JointPrior, options: Options) -> Run:
@@ -115,25 +116,47 @@ def sample(model: Model, prior: JointPrior, options: Options) -> Run:
                     f"sampling='{options.sampling}' cannot be used here: {obstacle}. Leave it to the default."
                 )
             return chains.run(chains.start(workshop.make(options.sampling), model, options, seeds), options)
-        tried: list[tuple[float, Run]] = []
-        kept = options.nchain * (options.nmc // options.thin)
-        wanted = min(options.nchain * options.nmc / 5, kept / 2)
-        for name, reason in workshop.defaults():
-            if name == "careful hmc" and max(score for score, _ in tried) >= min(LEAST_ESS, wanted):
-                break
-            run = chains.run(chains.start(workshop.make(name), model, options, seeds), options)
-            if tried:
-                first = tried[0][1]
-                reason = f"{first.algorithm.split(',')[0]} {'diverged' if first.divergences else 'mixed poorly'}"
-            run = replace(run, reason=reason)
-            if run.independent or (options.nmc // options.thin < 200 and not run.divergences):  # Too short to judge.
-                return run
-            printed = model.publish(run.x).values()
-            score = min(least_ess(values.reshape(options.nchain, -1), wanted) for values in printed)
-            tried.append((min(score, LEAST_ESS, wanted) / (2 + run.divergences) if run.divergences else score, run))
-            if tried[-1][0] >= wanted:
-                break
-        return max(tried, key=lambda pair: pair[0])[1]
+        return _until_good(workshop, options, seeds)
+
+
+def _until_good(workshop: Workshop, options: Options, seeds: np.random.SeedSequence) -> Run:
+    """The first of the defaults whose ESS is a fifth of the iterations. Failing that, the best of them."""
+    model, tried = workshop.model, list[tuple[float, Run]]()
+    kept = options.nchain * (options.nmc // options.thin)
+    wanted = min(options.nchain * options.nmc / 5, kept / 2)
+
+    def attempt(sampler: Sampler, reason: str) -> float:
+        run = chains.run(chains.start(sampler, model, options, seeds), options)
+        if tried:
+            first = tried[0][1]
+            reason = f"{first.algorithm.split(',')[0]} {'diverged' if first.divergences else 'mixed poorly'}"
+        score = math.inf
+        if not run.independent and options.nmc // options.thin >= 200:  # A shorter run cannot be judged.
+            score = min(least_ess(v.reshape(options.nchain, -1), wanted) for v in model.publish(run.x).values())
+        if run.divergences:
+            score = min(score, LEAST_ESS, wanted) / (2 + run.divergences)
+        tried.append((score, replace(run, reason=reason)))
+        return score
+
+    def best() -> tuple[float, Run]:
+        return max(tried, key=lambda pair: pair[0])
+
+    if any(attempt(workshop.make(name), reason) >= wanted for name, reason in workshop.defaults()):
+        return tried[-1][1]
+    passable = min(1.5 * LEAST_ESS, wanted)
+    steady = [
+        (score / run.chains.sampler.cost, score, run.chains.sampler)
+        for score, run in tried
+        if run.chains and not run.divergences
+    ]
+    if best()[0] < passable and steady:  # Where steps are cheap, more of them to an iteration will do.
+        _, score, sampler = max(steady, key=lambda entry: entry[0])
+        affordable = _SPARE_NANOSECONDS / (sampler.cost * options.nchain * (options.nbi + options.nmc))
+        if (times := min(wanted / max(score, 1), affordable, 50)) > 2:
+            attempt(repeated(sampler, times), "")
+    if best()[0] < passable and (len(tried) == 1 or best()[0] > 5 or 0 < tried[-1][1].divergences < kept / 50):
+        attempt(workshop.make("careful hmc"), "")
+    return best()[1]
 
 
 def extend(run: Run, model: Model, prior: JointPrior, options: Options, n: int) -> Run:

@@ -11,7 +11,8 @@ from ..compiled.jit import helper
 from ..compiled.linalg import copy
 from ..targets.base import Target
 from .base import Sampler, Steps
-from .proposal import Candidates, Proposal, no_candidates
+from .proposal import Proposal
+from .t_mixture import Candidates, no_candidates
 
 
 class Sequential(Sampler):
