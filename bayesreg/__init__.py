@@ -10,6 +10,7 @@ __version__ = "0.1.0"
 
 _MODULES = ("datasets", "families", "priors", "sensitivity")
 _HOMES = {
+    "ByGroups": ".by_groups",
     "ModelError": ".errors",
     "ModelWarning": ".errors",
     "Result": ".results",

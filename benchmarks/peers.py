@@ -107,7 +107,7 @@ def r_peer(workload: Workload, package: str) -> Timed:
 
 
 def all_peers(workload: Workload, slow: bool) -> dict[str, Timed]:
-    """Every installed peer that fits the model. Without `slow`, the two that take minutes on large data are left out."""
+    """Every installed peer that fits the model. Without `slow`, not the two that take minutes on large data."""
     peers = {"NumPyro": numpyro_nuts(workload)}
     if workload.family != "cox" and importlib.util.find_spec("bambi"):
         peers["nutpie low-rank"] = nutpie_nuts(workload, low_rank=True)

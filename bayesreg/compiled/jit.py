@@ -173,4 +173,7 @@ def pointer(function: Callable[..., Any], example: tuple[Any, ...], variant: str
         def signature(self) -> Any:
             return result.signature
 
+        def __reduce__(self) -> Any:
+            raise TypeError("A compiled function's address means nothing in another process.")
+
     return Pointer()

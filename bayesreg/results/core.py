@@ -6,9 +6,11 @@ import functools
 from collections.abc import Mapping
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from ..analysis import Posterior, Request
+from ..arrays import Ints
 from ..errors import ModelError, Notes
 from ..models.base import Model
 from ..models.regression import Regression
@@ -25,7 +27,6 @@ class Fitted(Summary):
         draws = posterior.frame(posterior.run.draws) if posterior else None
         super().__init__(draws, posterior.options.tables if posterior else TableOptions(), notes)
         self.model, self._posterior, self.request = model, posterior, request
-        self.derived: dict[str, str] = {}
         if posterior:
             self.independent, self.divergences = posterior.run.independent, posterior.run.divergences
 
@@ -41,6 +42,10 @@ class Fitted(Summary):
         if self.posterior.run.burnin is None:
             raise ModelError("The burn-in was not kept. Fit with keep_burnin=True.")
         return self.posterior.frame(self.posterior.run.burnin)
+
+    @functools.cached_property
+    def _order(self) -> Ints:
+        return np.arange(len(self.draws)).reshape(self.posterior.options.nchain, -1)
 
     @functools.cached_property
     def _tail_indices(self) -> Mapping[str, float]:
@@ -60,12 +65,6 @@ class Fitted(Summary):
 
     def _complaints(self) -> list[str]:
         return super()._complaints() + self.model.complaints(self.posterior.run.draws.x)
-
-    def derive(self, **expressions: str) -> Self:
-        """A result with more columns, as in `derive(HR="exp(trt)")`. An expression may use those before it."""
-        new = super().derive(**expressions)
-        new.derived = self.derived | expressions
-        return new
 
     def extend(self, nmc: int) -> Self:
         """A result whose chains have gone on for `nmc` more iterations each."""

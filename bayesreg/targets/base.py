@@ -76,6 +76,11 @@ class Target(Space):
         """The main mode first, at z = 0. Empty where there is just that one."""
         return []
 
+    @property
+    @abstractmethod
+    def log_volume(self) -> float:
+        """The constant log Jacobian that the density leaves out. With it, its integral is the marginal likelihood."""
+
     def directions(self) -> Floats:
         """Unit vectors along which to probe the tails, beside the axes."""
         return np.empty((0, self.dim))

@@ -82,6 +82,10 @@ class DenseTarget(Target):
         return self.likelihood.log_concave and self.prior.log_concave
 
     @property
+    def log_volume(self) -> float:
+        return float(np.linalg.slogdet(self.root)[1])
+
+    @property
     def walled(self) -> bool:  # type: ignore[override]
         return self.likelihood.walled
 
@@ -106,7 +110,7 @@ class DenseTarget(Target):
         return self.likelihood.size * (self.likelihood.cost + 0.03 * width) + 0.1 * self.dim**2 + 20 * self.dim
 
     @functools.cached_property
-    def _predictor(self) -> kernels.Predictor:
+    def predictor(self) -> kernels.Predictor:
         columns = self.columns
         return kernels.Predictor(np.array(columns.offset), columns.basis, columns.direct, *columns.sparse)
 
@@ -120,7 +124,7 @@ class DenseTarget(Target):
         plain = not prior.assignments and self.dim == p and not len(self.columns.direct)
         room = int(prior.jeffreys)
         state = kernels.State(
-            self.center, self.root, self.basis_center, self.basis_root, self._predictor, prior.table, likelihood.data,
+            self.center, self.root, self.basis_center, self.basis_root, self.predictor, prior.table, likelihood.data,
             p, float(likelihood.constant), plain, float(self.jacobian), self.barrier, likelihood.walls,
             np.empty(likelihood.size), likelihood.workspace(), np.zeros((7, self.dim)), np.empty((2 * room, p, p)),
             np.zeros((3 * room, likelihood.size)),
@@ -180,7 +184,7 @@ class DenseTarget(Target):
         tile = np.empty((min(int(np.clip(65536 // max(width, 1), 16, 256)), len(z)), width))
         loglike, aux = np.full(len(z), float(likelihood.constant)), x[:, self.prior.coefficients :].copy()
         kernels.add_likelihoods(
-            likelihood.compiled(), likelihood.data, self._predictor, np.ascontiguousarray(c), aux, tile,
+            likelihood.compiled(), likelihood.data, self.predictor, np.ascontiguousarray(c), aux, tile,
             likelihood.workspace(width), loglike,
         )  # fmt: skip
         with np.errstate(invalid="ignore"):
@@ -218,6 +222,6 @@ class DenseTarget(Target):
         room = np.minimum(eta - likelihood.walls[0], likelihood.walls[1] - eta) if likelihood.walled else self.unit
         lower, upper = (likelihood.evaluate(eta + s * room, x[p:], DERIVATIVES)[1][SCORE] for s in (-_STEP, _STEP))
         gram = np.empty((p, p))
-        kernels.fill_information(self._predictor, (lower - upper) / (2 * _STEP * room), gram)
+        kernels.fill_information(self.predictor, (lower - upper) / (2 * _STEP * room), gram)
         slopes = np.vstack([self.basis_root, self.root[self.columns.direct]])[:, :p]
         return np.asarray(slopes.T @ (gram + np.tril(gram, -1).T) @ slopes)

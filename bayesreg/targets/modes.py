@@ -33,7 +33,7 @@ class Peak(NamedTuple):
     @property
     def log_mass(self) -> float:
         """Laplace's estimate, up to a constant."""
-        return float(self.value + np.linalg.slogdet(self.target.root)[1])
+        return self.value + self.target.log_volume
 
 
 def climb(target: DenseTarget, iterations: int = 100) -> Peak:

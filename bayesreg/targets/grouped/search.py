@@ -51,7 +51,7 @@ def whiten(
             problem.axes @ laplace.root, x, _weight_law(laplace, dispersion), np.zeros((0, head + len(b))), np.zeros(0),
         )  # fmt: skip
         target = GroupedTarget(
-            dense.likelihood, prior, dense._predictor, to_basis, effects, layout, stages.build(laplace, joint)
+            dense.likelihood, prior, dense.predictor, to_basis, effects, layout, stages.build(laplace, joint)
         )
         splines = theta[spreads, None] + _quantiles(target)
         below, middle, above = splines[:, np.isin(KNOTS, (-0.5, 0, 0.5))].T
