@@ -13,9 +13,10 @@ import pandas as pd
 from ..arrays import Bools, Floats, Ints
 from ..errors import ModelError, Notes, listing, unknown
 from ..io.tables import as_frame
-from .coding import Coding, factor_column
+from .coding import Coding
 from .columns import as_levels, as_numbers, at_rows, clean, is_text, twin_levels
 from .expressions import evaluate, names_in
+from .factors import Learning, factor_column
 from .spec import Spec, select
 
 
@@ -49,27 +50,30 @@ class Design:
         self.spec = spec
         self.left = spec.formula.left
         self._state: dict[str, Any] = {}
-        given = dict(spec.data.items())
+        given = {name: spec.data[name] for name in spec.data.columns}
         everything = {name: clean(values) for name, values in given.items()}
         keep, self.dropped = _usable_rows(spec, everything)
         self.positions: Ints = np.flatnonzero(keep)
         """Where the rows used are in `spec.data`."""
         self.size = len(self.positions)
         self.labels = spec.data.index if keep.all() else spec.data.index[keep]
-        self.columns = everything if keep.all() else {name: values[keep] for name, values in everything.items()}
+        self.columns = (
+            everything if keep.all() else {name: _kept(given[name], everything[name], keep) for name in given}
+        )
         self.response = {role: clean(self.evaluate(text)) for role, text in self.left.parts.items()}
         self.weight, self.freq, self.se = (self._positive(role) for role in ("weight", "freq", "se"))
         self.require(self.freq == np.round(self.freq), f"The frequency {spec.freq} must be a whole number", self.freq)
 
         text = {name for name, values in given.items() if is_text(values)}
+        learning = Learning(text, self._observations(), notes)
         self.coding = Coding(spec.formula.fixed, spec.scope, _checked_ref(spec.ref))
-        self.patterns, self.pattern = self.coding.learn(self.columns, self.labels, text, notes)
+        self.patterns, self.pattern = self.coding.learn(self.columns, self.labels, learning)
         """The distinct rows of the model matrix, and which of them each row has."""
         self.names = self.coding.names
         self.offset = self._offset(self.columns, self.labels)
         self.strata = self._strata(self.columns, self.labels)
         self._group_codings = [Coding(term.effects, spec.scope, spec.ref) for term in spec.formula.groups]
-        learnt = [coding.learn(self.columns, self.labels, text, notes) for coding in self._group_codings]
+        learnt = [coding.learn(self.columns, self.labels, learning) for coding in self._group_codings]
         self.groups = self._groups(self.columns, [patterns[pattern] for patterns, pattern in learnt])
         self._check_levels(text)
 
@@ -108,6 +112,11 @@ class Design:
         for name in needed:
             if (missing := pd.isna(columns[name])).any():
                 raise ModelError(f"{name} is missing in {at_rows(missing, frame.index)} of the new data.")
+        if self._depends_on_other_rows:
+            raise ModelError(
+                f"{listing(self._depends_on_other_rows)} depends on the other rows, so it would mean something else in new "
+                "data. Use center() or scale(), which remember the fitted rows, or make it a column of the data."
+            )
         groups = self._groups(columns, [coding.apply(columns, frame.index) for coding in self._group_codings])
         matrix = self.coding.apply(columns, frame.index)
         offset, strata = self._offset(columns, frame.index), self._strata(columns, frame.index)
@@ -127,6 +136,27 @@ class Design:
         if (bad := (values <= 0) | ((values != np.round(values)) & (role == "trials"))).any():
             raise ModelError(f"{text} is not a possible value of {role} in {at_rows(bad, rows.labels, values)}.")
         return values
+
+    @functools.cached_property
+    def _depends_on_other_rows(self) -> list[str]:
+        """The columns and offsets, such as I(x - x.mean()), that change when a fitted row is coded on its own."""
+        if all(name.role == "column" for name in self.spec.formula.right_names):
+            return []
+        names = np.array([*self.names, *(name for group in self.groups for name in group.effects), "The offset"])
+        changed = np.zeros(len(names), bool)
+        for i in {0, self.size // 2, self.size - 1}:
+            columns, labels = {name: values[i : i + 1] for name, values in self.columns.items()}, self.labels[i : i + 1]
+            fitted = np.hstack([self.patterns[self.pattern[i]], *(g.matrix[i] for g in self.groups), self.offset[i]])
+            try:
+                alone = [coding.apply(columns, labels)[0] for coding in (self.coding, *self._group_codings)]
+                changed |= ~np.isclose(np.hstack([*alone, self._offset(columns, labels)]), fitted, 1e-9, 1e-12)
+            except ModelError:
+                return ["A term of the formula"]
+        return names[changed].tolist()
+
+    def _observations(self) -> float:
+        trials = self.response.get("trials")
+        return float(self.freq @ trials if isinstance(trials, np.ndarray) else self.freq.sum())
 
     def _positive(self, role: str) -> Floats:
         column = self.spec.roles.get(role)
@@ -175,6 +205,12 @@ class Design:
                     if name in self.columns:
                         raise ModelError(f"ref= names {name}, which is not a plain factor here. Write C({name}).")
                     raise unknown("factor in ref=:", name, factors)
+
+
+def _kept(given: pd.Series, cleaned: Any, keep: Bools) -> Any:
+    """Without its missing values, a nullable column is Boolean or exactly whole again."""
+    was_widened = isinstance(cleaned, np.ndarray) and given.dtype.kind != "f" and given.dtype != cleaned.dtype
+    return clean(given[keep]) if was_widened and given.hasnans else cleaned[keep]
 
 
 def _checked_ref(ref: Any) -> Any:

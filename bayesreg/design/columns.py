@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,10 +10,15 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from .. import limits
 from ..arrays import Bools, Floats
 from ..errors import ModelError, listing
 
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
+_NUMBER = re.compile(r"[\s<>=$\u20ac\u00a3(+\-\u2212]*[.,]?\d[\d\s.,']*([eE][+-]?\d+)?[\s%$\u20ac\u00a3)]*")
+_DATE = re.compile(
+    r"\s*(\d{4}([-/])\d\d?\2\d\d?|\d\d?([-/])\d\d?\3(\d\d){1,2}|\d\d?[- ]?[A-Za-z]{3}[- ]?(\d\d){1,2})([ T:]\d.*)?\s*"
+)
 
 
 def clean(values: Any) -> Any:
@@ -22,34 +28,41 @@ def clean(values: Any) -> Any:
         array = np.asarray(values)
         exact = dtype.kind in "fb" or dtype.itemsize < 8 or np.abs(array).max(initial=0) < 2**53
         return array if dtype.kind == "b" or not exact else array.astype(np.float64, copy=False)
-    series = pd.Series(values)
-    if isinstance(series.dtype, pd.CategoricalDtype):
-        return _without_blanks(series.array)
+    if isinstance(dtype, pd.CategoricalDtype):
+        return _without_blanks(getattr(values, "array", values))
+    series = values if isinstance(values, pd.Series) else pd.Series(values)
+    if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.type is pd.CategoricalDtype.type:
+        return _without_blanks(series.array.__arrow_array__().to_pandas().array)
     kind = types.infer_dtype(series, skipna=True)
     if kind in _NUMBERS or (types.is_numeric_dtype(series.dtype) and kind != "complex"):
-        if not series.hasnans and (kind == "boolean" or kind == "integer"):
+        if not series.hasnans and (kind == "boolean" or (kind == "integer" and series.abs().max() < 2**63)):
             return clean(series.to_numpy(bool if kind == "boolean" else np.int64))
         return series.to_numpy(np.float64, na_value=np.nan)
     if kind.startswith(("date", "time", "period", "complex")):
         return series.array
     try:
-        codes, levels = pd.factorize(series)
-    except TypeError as error:
+        codes, found = series.array.factorize()
+    except (TypeError, NotImplementedError) as error:
         raise ModelError(f"Column {series.name} holds values that are neither numbers nor text: {error}.") from None
-    labels = pd.Index([v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in levels], dtype=object)
-    order, ordered = pd.factorize(labels, sort=True)
-    return _without_blanks(pd.Categorical.from_codes(np.append(order, -1)[codes], ordered, validate=False))
+    words = [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in np.asarray(found, object)]
+    places = {word: j for j, word in enumerate(sorted({word for word in words if not _is_blank(word)}))}
+    order = np.array([*(places.get(word, -1) for word in words), -1], np.min_scalar_type(-len(places) - 1))
+    return pd.Categorical.from_codes(order[codes], pd.Index(list(places), dtype=object), validate=False)
+
+
+def _is_blank(level: Any) -> bool:
+    """Text that is empty, or only SAS's dot, is a missing value."""
+    return isinstance(level, str) and level.strip() in ("", ".")
 
 
 def _without_blanks(values: pd.Categorical) -> pd.Categorical:
-    """Text that is empty, or only SAS's dot, is a missing value."""
-    blank = [level for level in values.categories if isinstance(level, str) and level.strip() in ("", ".")]
+    blank = [level for level in values.categories.tolist() if _is_blank(level)]
     return values.remove_categories(blank) if blank else values
 
 
 def is_text(values: Any) -> bool:
     """Whether a column was given as text, and not as numbers or as deliberate categories."""
-    return not isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.kind in "OUST"
+    return values.dtype.type is not pd.CategoricalDtype.type and values.dtype.kind in "OUST"
 
 
 def at_rows(flagged: Bools, labels: Sequence[Any] | pd.Index, values: Any = None) -> str:
@@ -82,11 +95,6 @@ def as_numbers(values: Any, name: str, labels: pd.Index, finite: bool = True) ->
     return numbers
 
 
-def _reads_as_number(levels: pd.Index) -> Bools:
-    digits = levels.astype(str).str.replace(r"[\s,$%<>=\u20ac\u00a3]", "", regex=True)
-    return np.isfinite(np.asarray(pd.to_numeric(digits, errors="coerce"), float))
-
-
 def _not_numbers(name: str, values: pd.Categorical) -> str:
     odd = values.categories[np.isnan(np.asarray(pd.to_numeric(values.categories.astype(str), errors="coerce"), float))]
     if len(odd):
@@ -96,14 +104,22 @@ def _not_numbers(name: str, values: pd.Categorical) -> str:
     return f"{name} holds numbers stored as text. Convert it with pd.to_numeric."
 
 
-def refuse_numbers_as_text(name: str, values: pd.Categorical) -> None:
-    """Text that is mostly numbers is a numeric column gone wrong more often than it is a factor."""
-    if not any(str(level).strip()[:1] in "0123456789+-.,$<>\u20ac\u00a3" for level in values.categories):
-        return
-    counts = np.bincount(values.codes, minlength=len(values.categories))
-    numeric = _reads_as_number(values.categories)
-    if counts[numeric].sum() > 0.5 * counts.sum() or numeric.mean() > 0.75:
-        raise ModelError(f"{_not_numbers(name, values)} If it is meant as a factor, write C({name}).")
+def refuse_disguised_text(name: str, values: pd.Categorical) -> None:
+    """Text that is mostly numbers or dates is a column gone wrong more often than it is a factor."""
+    levels = values.categories[: 2 * limits.COEFFICIENTS].tolist()
+    counts = np.bincount(values.codes, minlength=len(values.categories))[: len(levels)]
+
+    def mostly(pattern: re.Pattern[str]) -> bool:
+        found = np.array([pattern.fullmatch(level) is not None for level in levels])
+        return bool(found.any() and (counts[found].sum() > 0.5 * counts.sum() or found.mean() > 0.75))
+
+    remedy = f"If it is meant as a factor, write C({name}), and if it is an ID, (1 | {name})."
+    if mostly(_NUMBER) and not all(level.strip()[0] in "<>" for level in levels):  # "<65" and ">=65" are a factor.
+        raise ModelError(f"{_not_numbers(name, values)} {remedy}")
+    if mostly(_DATE):
+        raise ModelError(
+            f"{name} holds dates stored as text. Convert it, as in (pd.to_datetime({name}) - start).dt.days. {remedy}"
+        )
 
 
 def twin_levels(levels: Sequence[Any]) -> str:
@@ -129,5 +145,7 @@ def as_levels(values: Any) -> pd.Categorical:
 
 def find_level(wanted: Any, levels: Sequence[Any]) -> int | None:
     """The position of a level, given as itself or as its text."""
+    if np.ndim(wanted):
+        raise ModelError(f"A level is one value, not {wanted!r}.")
     matches = [i for i, level in enumerate(levels) if level == wanted or str(level) == str(wanted)]
     return matches[0] if matches else None

@@ -13,15 +13,20 @@ import pandas as pd
 from formulaic.transforms import TRANSFORMS
 from formulaic.utils.layered_mapping import LayeredMapping
 from formulaic.utils.stateful_transforms import stateful_eval
+from scipy import special
 
 from ..errors import ModelError
+
+FUNCTIONS = {**TRANSFORMS, "exp10": special.exp10}
+"""What any formula may call. formulaic's own exp10 is the tenth power."""
 
 _TOKEN = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\*\*|.""", re.DOTALL)
 _QUOTED = re.compile(r"""`([^`]*)`|("[^"]*"|'[^']*')""")
 _PLAIN = re.compile(r"`([^`]+)`|((?!\d)\w[\w.]*)")
 
 
-def split(text: str, *separators: str) -> list[tuple[str, str]]:
+@functools.lru_cache(maxsize=4096)
+def split(text: str, *separators: str) -> tuple[tuple[str, str], ...]:
     """The pieces between separators that are outside brackets and quotes, each with the separator before it."""
     pieces, before, start, depth = [], "", 0, 0
     for match in _TOKEN.finditer(text):
@@ -34,7 +39,7 @@ def split(text: str, *separators: str) -> list[tuple[str, str]]:
             before, start = token, match.end()
     if depth:
         raise ModelError(f"The brackets do not match in {text!r}.")
-    return [*pieces, (before, text[start:].strip())]
+    return (*pieces, (before, text[start:].strip()))
 
 
 def parts(text: str, *separators: str) -> list[str]:
@@ -104,18 +109,47 @@ def names_in(text: str) -> tuple[Name, ...]:
 
 def evaluate(text: str, columns: Mapping[str, Any], size: int, scope: Mapping[str, Any], state: dict[str, Any]) -> Any:
     """The expression's value in each row. Transforms such as `scale` keep what they learn in `state`."""
+    return per_row(value_of(text, columns, scope, state), text, size)
+
+
+def value_of(text: str, columns: Mapping[str, Any], scope: Mapping[str, Any], state: dict[str, Any]) -> Any:
     if name := plain_name(text):
         return columns[name]
+    refuse_added_booleans(text, columns)
     data = {n.text: pd.Series(columns[n.text]) for n in names_in(text) if n.text in columns and n.role != "function"}
-    context = LayeredMapping(LayeredMapping(data, name="data"), scope, TRANSFORMS)
+    context = LayeredMapping(LayeredMapping(data, name="data"), scope, FUNCTIONS)
     try:
         with np.errstate(all="ignore"):
             value = stateful_eval(text, context, {}, state, None)
     except Exception as error:
         raise ModelError(f"Cannot evaluate {text}: {error}") from error
-    value = getattr(value, "__wrapped__", value)
+    return getattr(value, "__wrapped__", value)
+
+
+def per_row(value: Any, text: str, size: int) -> Any:
     if np.ndim(value) == 0:
         return np.full(size, value)
     if np.shape(value) != (size,):
         raise ModelError(f"{text} must give one value per row, but its shape is {np.shape(value)}.")
+    if isinstance(value, pd.Series) and not value.index.equals(pd.RangeIndex(size)):
+        raise ModelError(f"{text} changes the order of the rows. Make it a column of the data first.")
     return value
+
+
+def refuse_added_booleans(text: str, columns: Mapping[str, Any]) -> None:
+    """To NumPy, True + True is True, so a count of conditions would come out as 0 or 1."""
+    if "+" not in text:
+        return
+    tree, quoted = syntax_tree(text)
+
+    def boolean(node: ast.AST) -> bool:
+        if isinstance(node, ast.Name):
+            return getattr(columns.get(quoted.get(node.id, node.id)), "dtype", None) == np.dtype(bool)
+        if isinstance(node, ast.BinOp):
+            return boolean(node.left) and boolean(node.right)
+        return isinstance(node, ast.Compare) or (isinstance(node, ast.UnaryOp) and boolean(node.operand))
+
+    if any(isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add) and boolean(node) for node in ast.walk(tree)):
+        raise ModelError(
+            f"{text} adds Booleans, which NumPy takes as 'or'. To count them write 1*a + 1*b, and for 'or' a | b."
+        )

@@ -83,8 +83,24 @@ def parse(text: str, others: tuple[str, ...] = ()) -> Formula:
     taken = {name.text for part in (*left.parts.values(), *offsets, *strata) for name in names_in(part)}
     taken |= {column for group in groups for column in group.columns}
     rest = " + ".join(f"`{name}`" for name in others if name not in taken) or "1"
-    right = " ".join(f"{sign} {rest if term == '.' else term}" for sign, term in fixed).removeprefix("+ ")
+    right = " ".join(f"{sign} {_with_dot(term, f'({rest})')}" for sign, term in fixed).removeprefix("+ ")
     return Formula(left, right or "1", tuple(offsets), tuple(strata), tuple(dict.fromkeys(groups)))
+
+
+def has_dot(text: str) -> bool:
+    right = parts(text, "~")[-1]
+    return _with_dot(right, "") != _with_dot(right, ".")
+
+
+def _with_dot(text: str, rest: str) -> str:
+    """The terms with `rest` for each dot that stands as a term, as in `.`, `.**2` and `a:(. - b)`."""
+    if text == ".":
+        return rest
+    if "." not in text:
+        return text
+    if len(pieces := split(text, "+", "-", "*", "/", ":", "**", "^")) > 1:
+        return " ".join(f"{sign} {_with_dot(piece, rest)}" for sign, piece in pieces).strip()
+    return f"({_with_dot(bracketed, rest)})" if (bracketed := inside(text)) else text
 
 
 @functools.lru_cache(maxsize=256)
@@ -99,6 +115,10 @@ def terms(text: str) -> Any:
         parsed = formulaic.Formula(text)
     except Exception as error:
         raise ModelError(f"Cannot read the terms {text!r}: {str(error).splitlines()[0]}") from error
+    if re.search(r"(?<![\w`])`1`", text) or (
+        isinstance(parsed, formulaic.SimpleFormula) and {"1", "Intercept"} <= set(map(str, parsed))
+    ):
+        raise ModelError("A column named 1 or Intercept would be taken for the intercept. Rename it.")
     if not isinstance(parsed, formulaic.SimpleFormula):
         raise ModelError(f"Cannot read the terms {text!r}. Write a random effect in brackets, as (1 | group).")
     return parsed

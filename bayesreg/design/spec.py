@@ -12,12 +12,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
 
 from ..errors import ModelError, listing, unknown
 from ..io.tables import as_frame, unambiguous
-from .expressions import Name, parts
-from .formula import Formula, parse
+from .expressions import FUNCTIONS, Name
+from .formula import Formula, has_dot, parse
 
 
 @dataclass(frozen=True)
@@ -59,10 +58,11 @@ def gather(text: str, data: Any, variables: Mapping[str, Any], extra: tuple[str,
             raise ModelError(f"{role}= takes the name of a column, not a {type(column).__name__}.")
     named = [*roles.values(), *extra]
     frame = None if data is None else as_frame(data)
-    has_dot = "." in parts(parts(text, "~")[-1], "+", "-")
-    if has_dot and frame is None:
+    if frame is not None and frame.columns.inferred_type != "string":
+        frame = frame.rename(columns=str)
+    if has_dot(text) and frame is None:
         raise ModelError("A '.' in the formula stands for the other columns of `data`, so pass `data`.")
-    others = tuple(str(c) for c in frame.columns if c not in named) if has_dot and frame is not None else ()
+    others = tuple(c for c in frame.columns if c not in named) if has_dot(text) and frame is not None else ()
     formula = parse(text, others)
     names = [*formula.left_names, *formula.right_names, *(Name(column, "column") for column in named)]
     if frame is None:
@@ -97,14 +97,16 @@ def _scope(names: Iterable[Name], variables: Mapping[str, Any], frame: pd.DataFr
         value = variables.get(name)
         usable = callable(value) or (role == "either" and (isinstance(value, ModuleType) or np.isscalar(value)))
         if role != "column" and usable:
-            if value is not TRANSFORMS.get(name):
+            if value is not FUNCTIONS.get(name):
                 scope[name] = value
-        elif role != "column" and (name in TRANSFORMS or hasattr(builtins, name)):
+        elif role != "column" and (name in FUNCTIONS or hasattr(builtins, name)):
             continue
         elif role == "function":
             raise ModelError(f"The formula calls {name}(), which is not defined.")
         elif no_data:
             raise ModelError(f"The formula needs a column {name!r}, but there is no `data` and no array of that name.")
+        elif dotted := [column for column in frame.columns if column.startswith(f"{name}.")]:
+            raise ModelError(f"Inside a function, put a name with a dot in backticks, as in `{dotted[0]}`.")
         else:
             raise unknown("column", name, frame.columns)
     return scope

@@ -27,11 +27,10 @@ def observations(design: Design) -> pd.DataFrame:
 
 
 def class_levels(design: Design) -> pd.DataFrame:
-    rows = {}
+    rows, names = {}, ":".join(["", *design.names])
     for factor, levels in design.coding.levels.items():
-        treated = [level for level in levels if any(f"{factor}[T.{level}]" in name for name in design.names)]
-        reference = [str(level) for level in levels if level not in treated]
-        rows[factor] = len(levels), listing(levels, 20), reference[0] if treated and len(reference) == 1 else "(none)"
+        untreated = [str(level) for level in levels if f":{factor}[T.{level}]" not in names]
+        rows[factor] = len(levels), listing(levels, 20), untreated[0] if len(untreated) == 1 else "(none)"
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["Levels", "Values", "Reference"]).rename_axis("Class")
     table.attrs["title"] = "Class Level Information"
     return table

@@ -165,7 +165,8 @@ DISTRIBUTIONS = {
         ),
         Distribution(
             "igaussian", "Inverse Gaussian", "positive", ("inverse_squared", "inverse", "log", "identity", "sqrt"),
-            rows.inverse_gaussian, _inverse_gaussian, lambda o: 0.5 * np.log(o.weight) - 1.5 * np.log(o.y) - LOG_ROOT_2PI,
+            rows.inverse_gaussian, _inverse_gaussian,
+            lambda o: 0.5 * np.log(o.weight) - 1.5 * np.log(o.y) - LOG_ROOT_2PI,
             lambda rng, mu, phi, _: rng.wald(mu, 1 / phi), rows.root_normaliser, dispersion="scale",
             flat={"inverse_squared": 1, "inverse": 0.5}, jeffreys=("inverse_squared", "inverse"), variance_power=3.0,
         ),

@@ -16,6 +16,8 @@ from .base import Model
 class Linear(Model):
     """A model whose coefficients are the columns of a design."""
 
+    absorbed: Ints | None = None
+
     def __init__(self, design: Design, notes: Notes) -> None:
         self.design, self.notes, self.size = design, notes, design.size
 

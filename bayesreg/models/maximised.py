@@ -56,7 +56,7 @@ class Maximised(Linear):
         )
 
     def open_coefficients(self, free: Bools, limits: Floats) -> Bools:
-        """Which of the `free` coefficients can go to infinity with no fall in the likelihood, while `limits @ d >= 0`."""
+        """Which of the `free` coefficients can go to infinity with no fall in the likelihood, if `limits @ d >= 0`."""
         assert self.signs is not None
         matrix, signs = self.columns.matrix[:, free], self.signs
         return existence.open_coefficients(

@@ -55,7 +55,11 @@ class Regression(Maximised):
     def for_priors(self) -> Coefficients:
         coding = self.design.coding
         loose = set(coding.levels) - coding.chosen
-        unanchored = frozenset(term for term in coding.terms if any(f == term or f in term.split(":") for f in loose))
+        unanchored = frozenset(
+            term
+            for term, factors in coding.factors.items()
+            if any(f"{factor}[T." in name for factor in loose.intersection(factors) for name in coding.terms[term])
+        )
         return Coefficients(
             self.coefficients, self.raw_root, self._ml_variances, coding.terms, unanchored, self.aliased
         )
