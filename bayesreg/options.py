@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral, Real
 from typing import Any
@@ -35,8 +35,14 @@ _ALIASES = {
     "pprior": "precisionprior", "thinning": "thin", "out": "outpost", "diag": "diagnostics", "stats": "statistics",
     "stat": "statistics", "init": "initial", "nchains": "nchain", "arms": "ars", "mcerror": "mcse",
     "heidel": "heidelberger", "percentage": "percent", "summaries": "summary", "intervals": "interval",
-    "q": "quantile", "r": "accuracy", "s": "probability", "n": "nchain",
 }  # fmt: skip
+_SETTING_ALIASES = {"q": "quantile", "r": "accuracy", "s": "probability", "n": "nchain"}
+_ELSEWHERE = {
+    "plots": "Call result.plot() after the fit.",
+    "plot": "Call result.plot() after the fit.",
+    "metropolis": "sampling='ars' adds the Metropolis step wherever it is needed.",
+    "piecewise": "Use family=families.Piecewise(intervals=...), and hazardprior for its prior.",
+}
 
 
 @dataclass(frozen=True)
@@ -124,6 +130,7 @@ def read_options(bayes: Any) -> Options:
 
 def read_table_options(options: Mapping[str, Any]) -> TableOptions:
     values = _canonical(options, _TABLE_OPTIONS, "table option")
+    values = {key: value for key, value in values.items() if value is not None}
     if "diagnostics" in values:
         values["diagnostics"] = _diagnostics(values["diagnostics"])
     if "statistics" in values:
@@ -148,7 +155,7 @@ def fraction(value: Any, name: str, top: float = 1) -> float:
 
 
 def _several(value: Any, name: str) -> list[Any]:
-    values = [value] if np.ndim(value) == 0 else list(value)
+    values = list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
     if not values:
         raise ModelError(f"{name} needs at least one value.")
     return values
@@ -156,7 +163,10 @@ def _several(value: Any, name: str) -> list[Any]:
 
 def _choice(name: Any, choices: Any, what: str) -> str:
     key = str(name).lower()
-    key = key if key in choices else _ALIASES.get(key, key)
+    if choices is _OPTIONS and key in _ELSEWHERE:
+        raise ModelError(f"There is no bayes option {name!r}. {_ELSEWHERE[key]}")
+    aliases = _ALIASES if choices is _OPTIONS else _ALIASES | _SETTING_ALIASES
+    key = key if key in choices else aliases.get(key, key)
     if key not in choices:
         raise unknown(what, name, choices)
     return key
@@ -175,7 +185,7 @@ def _canonical(options: Mapping[str, Any], choices: Any, what: str) -> dict[str,
 def _selection(value: Any, choices: Any, what: str) -> list[str]:
     if isinstance(value, str):
         value = {"all": choices, "none": ()}.get(value.lower(), [value])
-    if not hasattr(value, "__iter__"):
+    if isinstance(value, Mapping) or not hasattr(value, "__iter__"):
         raise ModelError(f"Expected 'all', 'none' or a list for each {what} wanted, not {value!r}.")
     return [_choice(name, choices, what) for name in value]
 

@@ -114,8 +114,8 @@ class Design:
                 raise ModelError(f"{name} is missing in {at_rows(missing, frame.index)} of the new data.")
         if self._depends_on_other_rows:
             raise ModelError(
-                f"{listing(self._depends_on_other_rows)} depends on the other rows, so it would mean something else in new "
-                "data. Use center() or scale(), which remember the fitted rows, or make it a column of the data."
+                f"{listing(self._depends_on_other_rows)} depends on the other rows, so it would mean something else "
+                "in new data. Use center() or scale(), which remember the fitted rows, or make it a column."
             )
         groups = self._groups(columns, [coding.apply(columns, frame.index) for coding in self._group_codings])
         matrix = self.coding.apply(columns, frame.index)

@@ -70,6 +70,8 @@ class Coding:
         self._encoder = Encoder(self._factors, self.scope)
         matrix = self._encoder.matrix(values, self._used(columns), labels, learning)
         self._name(self._encoder.terms)
+        in_order = dict.fromkeys(factor for factors in self.factors.values() for factor in factors)
+        self.levels = {factor: self.levels[factor] for factor in in_order if factor in self.levels}
         check_width({term: len(names) for term, names in self.terms.items()})
         return matrix
 

@@ -132,6 +132,8 @@ class Distribution:
     """The links under which Jeffreys' prior is known to give a posterior."""
     log_concave: tuple[str, ...] = ()
     """The links under which the likelihood is log-concave when the dispersion is known."""
+    plateau: dict[str, float] = field(default_factory=dict)
+    """The links under which any data's likelihood levels off: as predictors grow (1), shrink (-1) or do either (0)."""
     variance_power: float = 0.0
 
     @property
@@ -156,12 +158,13 @@ DISTRIBUTIONS = {
             rows.normal, _normal, lambda o: 0.5 * np.log(o.weight) - LOG_ROOT_2PI,
             lambda rng, mu, phi, _: rng.normal(mu, np.sqrt(phi)), rows.root_normaliser,
             dispersion="scale", flat={"identity": 0.5}, jeffreys=("identity",), log_concave=("identity",),
+            plateau={"log": -1, "inverse_squared": 1, **dict.fromkeys(("inverse", *_UNIT_LINKS), 0)},
         ),
         Distribution(
             "gamma", "Gamma", "positive", ("inverse", "log", "identity", "inverse_squared", "sqrt"),
             rows.gamma, _gamma, lambda o: -np.log(o.y), lambda rng, mu, phi, _: rng.gamma(1 / phi, mu * phi),
             rows.gamma_normaliser, dispersion="scale", scale_power=-1.0, flat={"inverse": 1, "log": 1}, decay=1.0,
-            jeffreys=("inverse", "log"), variance_power=2.0,
+            jeffreys=("inverse", "log"), plateau={"identity": 1, "sqrt": 1}, variance_power=2.0,
         ),
         Distribution(
             "igaussian", "Inverse Gaussian", "positive", ("inverse_squared", "inverse", "log", "identity", "sqrt"),
@@ -169,6 +172,7 @@ DISTRIBUTIONS = {
             lambda o: 0.5 * np.log(o.weight) - 1.5 * np.log(o.y) - LOG_ROOT_2PI,
             lambda rng, mu, phi, _: rng.wald(mu, 1 / phi), rows.root_normaliser, dispersion="scale",
             flat={"inverse_squared": 1, "inverse": 0.5}, jeffreys=("inverse_squared", "inverse"), variance_power=3.0,
+            plateau={"log": 1, "identity": 1, "sqrt": 1},
         ),
         Distribution(
             "binomial", "Binomial", "binomial", _BINOMIAL_LINKS, rows.binomial, _binomial,
@@ -186,7 +190,7 @@ DISTRIBUTIONS = {
             flat={"log": 0, "identity": 0, "sqrt": 0}, jeffreys=("log", "identity", "sqrt"),
             log_concave=("log", "identity", "sqrt"),
         ),
-        Distribution("negbin", "Negative Binomial", dispersion="extra", **_COUNTS),
+        Distribution("negbin", "Negative Binomial", dispersion="extra", plateau={"identity": 1, "sqrt": 1}, **_COUNTS),
         Distribution("geometric", "Geometric", **_COUNTS),
     )
 }  # fmt: skip

@@ -52,7 +52,7 @@ class GLM(GLMRows):
         return (
             self.dispersion == "extra"
             and not np.sqrt(self.ml.covariance[-1, -1]) < 100 * self.ml.x[-1]
-            and self.ml.x[-1] < 1e-4
+            and self.ml.x[-1] < 1e-4 * self.mean_weight
         )
 
     def ml_doubt(self) -> str:
@@ -86,7 +86,8 @@ class GLM(GLMRows):
         return glm_priors.ensure_posterior(self, prior, choice, default)
 
     def tail_indices(self, prior: JointPrior) -> dict[str, float]:
-        return glm_priors.tail_indices(self, prior) | super().tail_indices(prior)
+        both = [*glm_priors.tail_indices(self, prior).items(), *super().tail_indices(prior).items()]
+        return dict(sorted(both, key=lambda pair: -pair[1]))  # The lower order of two stands.
 
     def mean(self, eta: Floats, x: Floats) -> Floats:
         """NaN where the link gives no mean that the family allows."""

@@ -15,6 +15,7 @@ from ..priors import Gamma, Improper, StudentT
 from ..priors.coefficients import Choice
 from ..priors.distributions import Power
 from ..priors.joint import Assignment, JointPrior, positive_prior
+from . import existence, heavy_tails
 
 if TYPE_CHECKING:
     from .glm import GLM
@@ -34,7 +35,10 @@ def dispersion_prior(model: GLM, options: Options) -> Assignment:
             if getattr(given, "on", None) is not None:
                 raise ModelError("on= is for groupprior. Choose among dispersionprior, scaleprior and precisionprior.")
             return positive_prior(index, given, option, power, _LABELS[power])
-    return Assignment((index,), Improper() if model.dispersion == "scale" else EXTRA_DISPERSION)
+    if model.dispersion == "scale":
+        return Assignment((index,), Improper())
+    unit = max(model.mean_weight, float(model.ml.x[-1]) / 2.5 if model.ml.converged else 0.0)
+    return Assignment((index,), replace(EXTRA_DISPERSION, rate=EXTRA_DISPERSION.rate / unit), label="(weak default)")
 
 
 def ensure_posterior(model: GLM, prior: JointPrior, choice: Choice, default: Bools) -> JointPrior:
@@ -69,7 +73,11 @@ def ensure_posterior(model: GLM, prior: JointPrior, choice: Choice, default: Boo
 
 
 def _with_weak_prior(model: GLM, prior: JointPrior, which: Bools) -> JointPrior:
-    return model.with_weak_prior(prior, which, model.typical, WEAK_SPREAD * model.unit)
+    """The prior is widened where the effects in the data are larger than the predictor's unit."""
+    ml, p = model.ml, prior.coefficients
+    estimate = ml.x if ml.converged and not ml.infinite else model.starts()[0]
+    effects = float(np.linalg.norm(model.columns.root @ (estimate[:p] - model.no_effects(model.typical))))
+    return model.with_weak_prior(prior, which, model.typical, WEAK_SPREAD * max(model.unit, effects))
 
 
 def _with_jeffreys(model: GLM, prior: JointPrior, conditional: bool) -> JointPrior:
@@ -104,11 +112,20 @@ def _check_scale(model: GLM, prior: JointPrior) -> None:
             f"Too few rows: {model.count.sum():,.0f} observations give no posterior for {prior.coefficients} "
             f"coefficients and the dispersion under these priors. Drop terms, or use proper priors. {remedy}"
         )
-    if model.perfect and near_zero <= 0:
+    if model.perfect and near_zero <= 0 and not any(_adds_residual(a, model) for a in prior.assignments):
         raise ModelError(
             f"The terms {listing(model.design.coding.terms)} fit {model.design.left.text} perfectly, so there is no "
             f"posterior for the dispersion. Is the response among the terms, or constant? {remedy}"
         )
+
+
+def _adds_residual(a: Assignment, model: GLM) -> bool:
+    """A conditional prior acts as further observations, which a perfect fit does not match unless it is their mean."""
+    estimate = model.ml.x[list(a.indices)]
+    rounding = 1e-10 * model.unit / np.linalg.norm(model.columns.root[:, list(a.indices)], axis=0) if a.by >= 0 else 0
+    return a.by >= 0 and all(
+        (np.abs(getattr(part, "mean", 0.0) - estimate) > rounding).any() for _, part in a.components
+    )
 
 
 def _check_extra(model: GLM, prior: JointPrior) -> None:
@@ -117,10 +134,10 @@ def _check_extra(model: GLM, prior: JointPrior) -> None:
     near_zero, far_out = assignment.tails
     remedy = "Leave it to the default, or give one such as dispersionprior=priors.Exponential(rate=0.5)."
     if not assignment.prior.proper:
-        raise ModelError(f"An improper prior gives no posterior for this dispersion. {remedy}")
+        raise ModelError(f"An improper prior is not known to give a posterior for this dispersion. {remedy}")
     if near_zero < 0.05 and not model.ml.infinite:
         # The likelihood levels off at phi = 0, where such a prior has nearly all its mass, spread over e^-1000s.
-        gap = model.loglike(np.append(model.ml.x[:-1], 1e-12)) - model.ml.loglike
+        gap = model.loglike(np.append(model.ml.x[:-1], 1e-12 * model.mean_weight)) - model.ml.loglike
         if gap - math.log(near_zero) > math.log(1e-4):
             raise ModelError(
                 f"{assignment.prior!r} puts nearly all its mass on dispersions too small to tell from 0, "
@@ -139,8 +156,25 @@ def _extra_tail(model: GLM, prior: JointPrior, prior_tail: float) -> float:
 
 
 def tail_indices(model: GLM, prior: JointPrior) -> dict[str, float]:
-    if not model.dispersion:
-        return {}
+    """For each parameter with polynomial tails, the order from which its moments are infinite."""
+    indices = _through_dispersion(model, prior) if model.dispersion else {}
+    if (side := model.distribution.plateau.get(model.link.name)) is not None:
+        every = np.ones(prior.coefficients, bool)
+        orders = heavy_tails.orders(prior, every, lambda free: _plateau_cone(model, side, free), 2)
+        indices |= {name: order for name, order in zip(model.coefficients, orders) if order < math.inf}
+    return indices
+
+
+def _plateau_cone(model: GLM, side: float, free: Bools) -> tuple[Bools, int]:
+    if not side:
+        return free, int(free.sum())
+    space = existence.open_space(side * model.columns.matrix[:, free], np.zeros((0, free.sum())))
+    moving = free.copy()
+    moving[free] = space.any(axis=1)
+    return moving, space.shape[1]
+
+
+def _through_dispersion(model: GLM, prior: JointPrior) -> dict[str, float]:
     if model.dispersion == "extra":
         tail = _extra_tail(
             model, prior, next(a for a in prior.assignments if a.indices == (prior.coefficients,)).tails[1]

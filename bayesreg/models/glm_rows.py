@@ -48,6 +48,11 @@ class GLMRows(Regression):
         if distribution.name == "normal" and link.name == "identity":
             self.least_squares = self._least_squares()
 
+    @functools.cached_property
+    def mean_weight(self) -> float:
+        """A weight divides the dispersion, so this is the unit of one that has no other."""
+        return float(np.average(self.observed.weight, weights=self.design.freq))
+
     def _pool(self) -> Pool:
         """Observations with the same predictor share a row of the likelihood, wherever that is exact."""
         design = self.design
@@ -138,7 +143,7 @@ class GLMRows(Regression):
 
     def _start_dispersion(self, beta: Floats) -> float:
         if self.dispersion != "scale":
-            return 0.5
+            return 0.5 * self.mean_weight
         eta = self.columns.offset + self.columns.matrix @ beta if self.allows(beta) else self.typical
         phi = -2 * np.sum(self._row_terms(eta, 1.0)[0]) / self.count.sum()
         fallback = (0.1 * self.unit) ** 2 * np.mean(self._row_terms(self.typical, 1.0)[2] / self.count)

@@ -19,7 +19,7 @@ from .linear import Linear
 
 
 class Maximised(Linear):
-    """A subclass sets `signs`, or gives its own `surely_finite` and `open_coefficients`."""
+    """A subclass sets `signs`, or gives its own `surely_finite` and `open_space`."""
 
     signs: Floats | None = None
     """For each likelihood row: 1 if it never falls as its predictor grows, -1 as it shrinks, 0 if it falls both ways,
@@ -55,21 +55,34 @@ class Maximised(Linear):
             matrix, columns.root, out[SCORE, told], self.signs[told]
         )
 
-    def open_coefficients(self, free: Bools, limits: Floats) -> Bools:
-        """Which of the `free` coefficients can go to infinity with no fall in the likelihood, if `limits @ d >= 0`."""
+    def open_space(self, free: Bools, limits: Floats) -> Floats:
+        """Spans the ways d for the `free` coefficients to go with no fall in the likelihood, if `limits @ d >= 0`."""
         assert self.signs is not None
         matrix, signs = self.columns.matrix[:, free], self.signs
-        return existence.open_coefficients(
+        return existence.open_space(
             np.vstack([(matrix * signs[:, None])[np.abs(signs) == 1], limits]), matrix[signs == 0]
         )
 
-    def runaway(self, free: Bools, bounds: Floats | None = None) -> list[str]:
-        """The names of `open_coefficients`, for coefficients that may have a bound on one side."""
+    def open_coefficients(self, free: Bools, limits: Floats) -> Bools:
+        return np.asarray(self.open_space(free, limits).any(axis=1))
+
+    def open_cone(self, free: Bools, bounds: Floats | None = None) -> tuple[Bools, int]:
+        """Which coefficients change in `open_space`, and its dimension. Any may have a bound on one side."""
+        moving = np.zeros(len(free), bool)
         if not free.any():
-            return []
+            return moving, 0
         side = np.zeros(len(free)) if bounds is None else np.isfinite(bounds[0]) * 1.0 - np.isfinite(bounds[1])
         limits = np.diag(side * np.linalg.norm(self.columns.root, axis=0))[free & (side != 0)][:, free]
-        return [self.coefficients[j] for j in np.flatnonzero(free)[self.open_coefficients(free, limits)]]
+        if type(self).open_coefficients is not Maximised.open_coefficients:
+            moving[free] = self.open_coefficients(free, limits)
+            return moving, int(moving.sum())
+        space = self.open_space(free, limits)
+        moving[free] = space.any(axis=1)
+        return moving, space.shape[1]
+
+    def runaway(self, free: Bools, bounds: Floats | None = None) -> list[str]:
+        """The names of the coefficients that change in `open_cone`."""
+        return [self.coefficients[j] for j in np.flatnonzero(self.open_cone(free, bounds)[0])]
 
     def ml_doubt(self) -> str:
         """What is wrong with the maximum likelihood estimates, if anything."""

@@ -12,13 +12,13 @@ import pandas as pd
 from ..arrays import Bools, Floats
 from ..errors import ModelError, listing
 from ..options import Options
-from ..priors import Improper, StudentT, Uniform
+from ..priors import Improper, Uniform
 from ..priors.coefficients import Choice, Coefficients, choose
 from ..priors.joint import Assignment, JointPrior
 from ..priors.normal import Gaussian
 from ..targets.base import Target
 from ..targets.modes import whiten
-from . import design_tables, vague
+from . import design_tables, heavy_tails, vague
 from .maximised import Maximised
 
 
@@ -83,7 +83,15 @@ class Regression(Maximised):
     def unbounded(self, prior: JointPrior) -> list[str]:
         """The coefficients that neither the data nor this prior keep finite."""
         p = prior.coefficients
-        return self.runaway(prior.improper[:p], prior.bounds[:, :p]) if self.ml.infinite else []
+        if not self.ml.infinite:
+            return []
+        return self.runaway(prior.improper[:p], prior.bounds[:, :p]) or [
+            self.coefficients[j] for j in np.flatnonzero(prior.improper[:p] & (self._tail_orders(prior, 0) <= 0))
+        ]
+
+    def _tail_orders(self, prior: JointPrior, up_to: float) -> Floats:
+        bounds, among = prior.bounds[:, : prior.coefficients], np.isin(self.coefficients, self.ml.infinite)
+        return heavy_tails.orders(prior, among, lambda free: self.open_cone(free, bounds), up_to)
 
     def no_posterior(self, names: list[str]) -> ModelError:
         return ModelError(
@@ -95,11 +103,16 @@ class Regression(Maximised):
         """Add a normal prior under which predictors lie about `spread` from `eta`, whatever the columns' units."""
         if not which.any():
             return prior
-        weak = Gaussian(self.project(np.full(len(self.rows), eta)), self.columns.root / spread)
+        weak = Gaussian(self.no_effects(eta), self.columns.root / spread)
         indices = np.flatnonzero(which).tolist()
         weak = weak.marginal(indices)
         assignment = Assignment(tuple(indices), weak if len(indices) > 1 else weak.one(0), label="(weak default)")
         return replace(prior, assignments=(assignment, *prior.assignments))
+
+    def no_effects(self, eta: float) -> Floats:
+        """The coefficients that come nearest to adding one constant to the offset, for an average predictor `eta`."""
+        offset = self.columns.offset
+        return self.project(eta + offset - np.average(offset, weights=self.count))
 
     def target(self, prior: JointPrior) -> Target:
         ml, p = self.ml, prior.coefficients
@@ -117,13 +130,10 @@ class Regression(Maximised):
 
     def tail_indices(self, prior: JointPrior) -> dict[str, float]:
         """Along a direction that the data leave open, the posterior has the prior's tail."""
-        indices: dict[str, float] = {}
-        p = prior.coefficients
-        for a in prior.assignments:
-            if isinstance(a.prior, StudentT) and a.prior.df <= 2 and prior.names[a.indices[0]] in self.ml.infinite:
-                for name in self.runaway(prior.improper[:p] | (np.arange(p) == a.indices[0])):
-                    indices[name] = min(a.prior.df, indices.get(name, np.inf))
-        return indices
+        coefficients = [a for a in prior.assignments if a.indices[0] < prior.coefficients]
+        if not any(a.tails[1] < np.inf for a in coefficients) or not self.ml.infinite:
+            return {}
+        return {name: order for name, order in zip(self.coefficients, self._tail_orders(prior, 2)) if order < np.inf}
 
     def information(self) -> dict[str, Any]:
         roles = {"weight": "Weight Variable", "freq": "Frequency Variable", "se": "Standard Error Variable"}

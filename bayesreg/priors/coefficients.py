@@ -11,6 +11,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..errors import ModelError, Notes, listing, unknown
+from ..io.tables import as_frame
 from .distributions import Discrete, Jeffreys, Mixture, Prior, Uniform, Zellner
 from .joint import Assignment
 from .normal import Gaussian, Normal
@@ -49,7 +50,7 @@ def choose(given: Any, model: Coefficients, notes: Notes) -> Choice:
         return Choice([])
     if isinstance(given, Mapping):
         return Choice(list(_by_name(given, model, notes)))
-    prior = as_prior(given)
+    prior = as_prior(given, [*model.names, *model.aliased])
     if isinstance(prior, Jeffreys):
         return Choice([], prior, "Conditional Jeffreys' Prior" if prior.conditional else "Jeffreys' Prior")
     names = _labels(prior) or model.names
@@ -57,14 +58,14 @@ def choose(given: Any, model: Coefficients, notes: Notes) -> Choice:
     return Choice(list(_assign(prior, _known(names, model, notes), model)), title=title)
 
 
-def as_prior(given: Any) -> Prior:
+def as_prior(given: Any, known: Sequence[str] = ()) -> Prior:
     """A prior given as itself, by name, or as SAS's data set."""
     if isinstance(given, str):
         if given.lower() not in _NAMED:
             raise unknown("coefficient prior", given, _NAMED)
         return _NAMED[given.lower()]()
-    if isinstance(given, pd.DataFrame):
-        return _from_frame(given)
+    if isinstance(given, pd.DataFrame) or hasattr(given, "to_pandas"):
+        return _from_frame(as_frame(given), known)
     if not isinstance(given, Prior) or isinstance(given, Discrete):
         raise ModelError(f"{given!r} is not a prior for coefficients. Use one such as priors.Normal(sd=1).")
     if given.on is not None:
@@ -89,7 +90,7 @@ def _known(names: Sequence[str], model: Coefficients, notes: Notes) -> list[str]
 def _by_name(given: Mapping[str, Any], model: Coefficients, notes: Notes) -> Iterator[Assignment]:
     """A coefficient's own entry goes before its term's."""
     for key, value in given.items():
-        prior = as_prior(value)
+        prior = as_prior(value, [*model.names, *model.aliased])
         if isinstance(prior, Jeffreys):
             raise ModelError("Jeffreys' prior is for all coefficients together: write coeffprior='jeffreys'.")
         whole_term = key in model.terms and key not in model.names
@@ -160,21 +161,36 @@ def _gaussian(prior: Prior, names: list[str], indices: tuple[int, ...], model: C
     return Gaussian(mean, Normal.root(covariance))
 
 
-def _from_frame(frame: pd.DataFrame) -> Normal:
-    """SAS's prior data set: a column per coefficient, and rows whose _TYPE_ is MEAN, and VAR or COV with _NAME_."""
-    frame = frame.rename(columns=lambda c: str(c).upper() if str(c).upper() in ("_TYPE_", "_NAME_") else c)
+def _from_frame(frame: pd.DataFrame, known: Sequence[str]) -> Normal:
+    """SAS's prior data set: a column per coefficient, and rows whose _TYPE_ is MEAN, and VAR, PRECISION or COV.
+
+    As in SAS, letter case is ignored, except between names that differ in nothing else.
+    """
+    spelling = {name.lower(): name for name in ("_TYPE_", "_NAME_", *known)}
+
+    def spelt(name: Any) -> str:
+        text = str(name).strip()
+        return text if text in known else spelling.get(text.lower(), text)
+
+    frame = frame.rename(columns=spelt)
+    if frame.columns.has_duplicates:
+        raise ModelError(
+            f"The prior data set has two columns for {listing(frame.columns[frame.columns.duplicated()])}."
+        )
     if "_TYPE_" not in frame:
         raise ModelError("A prior data set needs a column _TYPE_, with a row MEAN and a row VAR or rows COV.")
     kind = frame["_TYPE_"].astype(str).str.strip().str.upper().to_numpy()
     values = frame.drop(columns=["_TYPE_", "_NAME_"], errors="ignore").dropna(axis=1, how="all")
-    count = {name: int((kind == name).sum()) for name in ("MEAN", "VAR", "COV")}
-    if sum(count.values()) < len(kind) or count["MEAN"] != 1 or count["VAR"] + min(count["COV"], 1) != 1:
-        raise ModelError(f"A prior data set has one MEAN row, and one VAR row or COV rows, not {listing(kind)}.")
-    mean = values[kind == "MEAN"].iloc[0]
-    if count["VAR"]:
-        return Normal(mean, var=values[kind == "VAR"].iloc[0])
+    spread = [name for name in kind if name != "MEAN"]
+    if len(spread) != len(kind) - 1 or not (spread in (["VAR"], ["PRECISION"]) or set(spread) == {"COV"}):
+        raise ModelError(
+            f"A prior data set has one MEAN row, and one VAR or PRECISION row or COV rows, not {listing(kind)}."
+        )
+    if not values.shape[1]:
+        raise ModelError("A prior data set needs a column of numbers for at least one coefficient.")
+    mean, rows = values[kind == "MEAN"].iloc[0], values[kind != "MEAN"]
+    if spread[0] != "COV":
+        return Normal(mean, **{spread[0].lower(): rows.iloc[0]})
     if "_NAME_" not in frame:
         raise ModelError("The COV rows of a prior data set need a column _NAME_ that names their coefficients.")
-    spelling = {str(column).lower(): column for column in values.columns}
-    rows = [n if n in values else spelling.get(n.lower(), n) for n in frame["_NAME_"][kind == "COV"].str.strip()]
-    return Normal(mean, cov=values[kind == "COV"].set_axis(rows))
+    return Normal(mean, cov=rows.set_axis([spelt(name) for name in frame["_NAME_"][kind == "COV"]]))

@@ -291,6 +291,10 @@ class Beta(Prior):
     lower: float = 0.0
     upper: float = 1.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._numbers("range", self.upper - self.lower)
+
     @property
     def support(self) -> tuple[float, float]:
         return self.lower, self.upper

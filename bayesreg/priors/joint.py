@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Bools, Floats
-from ..errors import ModelError, unknown
+from ..errors import ModelError, listing, unknown
 from .density import NORMAL, PriorTable, Term, log_prior
 from .distributions import INF, Gamma, Improper, InverseGamma, Mixture, Prior, Uniform
 from .normal import Gaussian, Normal
@@ -81,6 +81,9 @@ def positive_prior(index: int, given: Any, option: str, power: float = 1.0, labe
         raise ModelError(f"{option} takes a prior from bayesreg.priors, such as Gamma(shape=2, rate=1), not {given!r}.")
     if given.support[1] <= 0:
         raise ModelError(f"{option} is for a positive parameter, but {given!r} allows no positive value.")
+    parts = given.priors if isinstance(given, Mixture) else [given]
+    if any(isinstance(part, Normal) and (part.conditional or not part.scalar) for part in parts):
+        raise ModelError(f"{option} is for one parameter, so its Normal prior takes one mean and one plain spread.")
     if isinstance(given, Uniform | Normal) and given.lower < 0:
         given = replace(given, lower=0.0)
     return Assignment((index,), given, power, label=label)
@@ -199,15 +202,23 @@ class JointPrior:
             kinds |= {"Uniform"} if sum(len(a.indices) for a in own) < self.coefficients else set()
             title = self.title or (f"{kinds.pop()} Prior" if len(kinds) == 1 else "Priors")
             tables["CoeffPrior"] = self._rows(range(self.coefficients), f"{title} for Regression Coefficients")
-        if joint := [(a, a.prior.factor) for a in self.assignments if isinstance(a.prior, Gaussian)]:
-            labels = [[self.names[j] for j in a.indices] for a, _ in joint]
-            cov = pd.concat([pd.DataFrame(f @ f.T, names, names) for (_, f), names in zip(joint, labels)]).fillna(0.0)
-            cov.attrs["title"] = "Prior Covariance Matrix"
-            tables["CoeffPriorCov"] = cov.rename_axis("Parameter")
+        joint = [a for a in self.assignments if isinstance(a.components[0][1], Gaussian)]
+        count = max((len(a.components) for a in joint), default=0)
+        for k in range(count):
+            table = pd.concat([self._covariance(a, k) for a in joint if k < len(a.components)]).fillna(0.0)
+            table.attrs["title"] = "Prior Covariance Matrix" + f" of Component {k + 1}" * (count > 1)
+            if scaled := [self.names[j] for a in joint if a.by >= 0 for j in a.indices]:
+                table.attrs["note"] = f"For {listing(scaled)} it is multiplied by the dispersion."
+            tables["CoeffPriorCov" + str(k + 1) * (count > 1)] = table.rename_axis("Parameter")
         if len(self.parameters) > self.coefficients:
             others = range(self.coefficients, len(self.parameters))
             tables["ParmPrior"] = self._rows(others, "Independent Prior Distributions for Model Parameters")
         return tables
+
+    def _covariance(self, assignment: Assignment, component: int) -> pd.DataFrame:
+        prior, names = assignment.components[component][1], [self.names[j] for j in assignment.indices]
+        assert isinstance(prior, Gaussian)
+        return pd.DataFrame(prior.factor @ prior.factor.T, names, names)
 
     def _rows(self, indices: Sequence[int], title: str) -> pd.DataFrame:
         words = [self._describe(j) for j in indices]
@@ -222,7 +233,8 @@ class JointPrior:
         parts = [(w, repr(_one(prior, assignment.indices.index(index)))) for w, prior in assignment.components]
         text = " + ".join(f"{math.exp(w):.6g} {part}" for w, part in parts) if len(parts) > 1 else parts[0][1]
         text = text.replace("Improper(lower=0)", "Improper").replace("Uniform()", "Constant")
-        return f"{text} {assignment.label}".strip()
+        cut = assignment.prior.support[0] < 0 == self.parameters[index].lower and not assignment.on_log
+        return f"{text}{' cut at 0' * cut} {assignment.label}".strip()
 
 
 def _one(prior: Prior, position: int) -> Prior:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -156,7 +157,7 @@ class Gaussian(Prior):
     def __post_init__(self) -> None:
         pass
 
-    @property
+    @functools.cached_property
     def factor(self) -> Floats:
         """A matrix whose product with its own transpose is the covariance."""
         lengths = np.linalg.norm(self.root, axis=0)
