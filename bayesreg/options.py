@@ -184,7 +184,7 @@ def _canonical(options: Mapping[str, Any], choices: Any, what: str) -> dict[str,
 
 def _selection(value: Any, choices: Any, what: str) -> list[str]:
     if isinstance(value, str):
-        value = {"all": choices, "none": ()}.get(value.lower(), [value])
+        value = {"all": list(choices), "none": ()}.get(value.lower(), [value])
     if isinstance(value, Mapping) or not hasattr(value, "__iter__"):
         raise ModelError(f"Expected 'all', 'none' or a list for each {what} wanted, not {value!r}.")
     return [_choice(name, choices, what) for name in value]

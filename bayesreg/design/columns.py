@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -123,11 +124,12 @@ def refuse_disguised_text(name: str, values: pd.Categorical) -> None:
 
 
 def twin_levels(levels: Sequence[Any]) -> str:
-    """The levels that differ only in letter case or spaces, in words. Empty if there are none."""
+    """The levels that differ only in case, spaces, a last full stop or Unicode form, in words. Empty if there are none."""
     alike: dict[str, list[str]] = {}
     for level in levels:
         if isinstance(level, str):
-            alike.setdefault("".join(level.split()).casefold(), []).append(repr(level))
+            key = "".join(unicodedata.normalize("NFKC", level).split()).rstrip(".").casefold()
+            alike.setdefault(key, []).append(repr(level))
     return listing((" and ".join(twins) for twins in alike.values() if len(twins) > 1), 3)
 
 

@@ -75,15 +75,13 @@ def gather(text: str, data: Any, variables: Mapping[str, Any], extra: tuple[str,
 
 def select(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
     """These columns, each of which must be in the frame exactly once."""
-    wanted = list(dict.fromkeys(names))
+    wanted, columns = list(dict.fromkeys(names)), frame.columns.tolist()
     for name in wanted:
-        if name not in frame.columns:
-            raise unknown("column", name, frame.columns)
-    chosen = frame.take(frame.columns.get_indexer_for(wanted), axis=1)
-    if chosen.shape[1] > len(wanted):
-        twice = chosen.columns[chosen.columns.duplicated()].unique()
+        if name not in columns:
+            raise unknown("column", name, columns)
+    if twice := [name for name in wanted if columns.count(name) > 1]:
         raise ModelError(f"The data have more than one column called {listing(twice)}. Rename or drop the copies.")
-    return unambiguous(chosen)
+    return unambiguous(frame.take([columns.index(name) for name in wanted], axis=1))
 
 
 def _is_column(value: Any) -> bool:

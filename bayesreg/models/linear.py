@@ -37,7 +37,9 @@ class Linear(Model):
         share = count / count.sum()
         root = raw_root = triangle(matrix, share)
         if absorbed is not None:
-            root = triangle(matrix - pd.DataFrame(matrix).groupby(absorbed).transform("mean").to_numpy(), share)
+            several = absorbed.min() < absorbed.max()
+            means = pd.DataFrame(matrix).groupby(absorbed).transform("mean").to_numpy() if several else matrix.mean(0)
+            root = triangle(matrix - means, share)
         keep = existence.independent_columns(root, np.linalg.norm(raw_root, axis=0))
         self.listed = [name for name, used in zip(design.names, wanted) if used]
         """The coefficients in the maximum likelihood table, aliased or not."""

@@ -18,9 +18,10 @@ from .distributions import (
     Uniform,
     Zellner,
 )
+from .groups import LKJ
 from .normal import Normal
 
 __all__ = [
-    "ARGamma", "Beta", "Cauchy", "Discrete", "Exponential", "Gamma", "HalfCauchy", "HalfNormal", "Improper",
-    "InverseGamma", "Jeffreys", "Mixture", "Normal", "Prior", "StudentT", "Uniform", "Zellner",
+    "LKJ", "ARGamma", "Beta", "Cauchy", "Discrete", "Exponential", "Gamma", "HalfCauchy", "HalfNormal",
+    "Improper", "InverseGamma", "Jeffreys", "Mixture", "Normal", "Prior", "StudentT", "Uniform", "Zellner",
 ]  # fmt: skip
