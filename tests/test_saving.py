@@ -142,7 +142,7 @@ def test_saving_warns_of_a_formula_that_cannot_be_loaded(path):
         "I(f'{{open(\"{mark}\", \"w\")}}')",
         "scale(age, _state=age)",
         "scale(age, '\\\\\"]+[')",
-        "np.log.__class__",
+        "np.log.__class__()",
         "`np`.save('{mark}', age)",
         "\uff4fpen('{mark}', 'w')",
         "I(9**9**9)",
@@ -170,7 +170,7 @@ def test_forged_names_and_options(plain, path):
     ):
         plain.save(path)
         forge(path, **changes)
-        with pytest.raises(ModelError, match=r"know and trust|backtick|it sets OUT"):
+        with pytest.raises(ModelError, match=r"only for NumPy|backtick|it sets OUT"):
             bayesreg.load(path).extend(10)
         assert list(path.parent.iterdir()) == [path]
 

@@ -24,15 +24,15 @@ TRANSFORMS = """C I Q bs cc center cr cs exp exp2 log log10 log2 poly scale stan
 contr.SAS contr.custom contr.diff contr.helmert contr.poly contr.sum contr.treatment""".split()  # noqa: SIM905
 METHODS = "abs astype between clip isin max mean median min round std sum".split()  # noqa: SIM905
 _ALLOWED = {*TRANSFORMS, *(f"np.{name}" for name in NUMPY), "abs"}
+_ALIASED = {id(np): "np"} | {id(getattr(np, name)): f"np.{name}" for name in NUMPY}
 _SIZED = ("bs", "cc", "cr", "cs", "poly")
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr)
 
 
 def describe_scope(scope: Mapping[str, Any]) -> dict[str, Any]:
     """What a formula took from its caller: constants, NumPy under other names, and the names of all else."""
-    known = {id(np): "np"} | {id(getattr(np, name)): f"np.{name}" for name in NUMPY}
     constants = {name: value for name, value in scope.items() if np.isscalar(value)}
-    aliases = {name: known[id(value)] for name, value in scope.items() if id(value) in known and name not in constants}
+    aliases = {name: _ALIASED[id(value)] for name, value in scope.items() if id(value) in _ALIASED and name not in constants}
     return {
         "constants": constants,
         "aliases": aliases,
@@ -51,6 +51,8 @@ class Vetter:
         for name, value in self.constants.items():
             if not isinstance(value, int | float | str):
                 raise ModelError(f"The constant {name} is neither a number nor text.")
+        if odd := [name for name, target in self.aliases.items() if target not in _ALIASED.values()]:
+            raise ModelError(f"For safety, {listing(odd)} may stand only for NumPy or one of its listed functions.")
         for name in columns:
             if "`" in name:
                 raise ModelError(f"The column name {name!r} has a backtick.")
