@@ -66,6 +66,7 @@ def _model_arguments(add: Any) -> None:
     add("--weight", metavar="COLUMN", help="divides a row's dispersion")
     add("--freq", metavar="COLUMN", help="repeats a row")
     add("--se", metavar="COLUMN", help="known standard errors of a normal response")
+    add("--by", action="append", metavar="COLUMN", help="fit each group of rows apart; may be repeated")
     add("--ml", action="store_true", help="maximum likelihood only, with no posterior")
 
 

@@ -32,16 +32,18 @@ def fit(given: Namespace) -> tuple[str, bool]:
     bayes = _pairs([*_chosen(given, _SAMPLING).items(), *_table_options(given).items(), *_bayes(given)])
     if given.ml and (unused := [*bayes, *_chosen(given, ("derive", "prob", "outpost"))]):
         raise ModelError(f"--ml samples no posterior, so it cannot take {listing(unused)}.")
+    if given.by and (unused := _chosen(given, ("derive", "report", "save"))):
+        raise ModelError(f"--{next(iter(unused))} is for one fit, so it cannot go with --by.")
     data = read_data(given.file, **_chosen(given, _READING))
     if isinstance(data.index, pd.RangeIndex):
         data.index = pd.RangeIndex(1, len(data) + 1)  # Messages then count rows as people do.
-    model = _chosen(given, ("link", "event", "weight", "freq", "se"))
+    model = _chosen(given, ("link", "event", "weight", "freq", "se", "by"))
     if given.ref:
         model["ref"] = given.ref[0] if given.ref in (["first"], ["last"]) else _pairs(_named(given.ref, "--ref"))
     result = bayesreg.fit(
         given.formula, data, family=value(given.family, families), bayes=None if given.ml else bayes, **model
     )
-    return _report(result, given)
+    return _report_groups(result, given) if given.by else _report(result, given)
 
 
 def summarize(given: Namespace) -> tuple[str, bool]:
@@ -84,21 +86,34 @@ def _check_outputs(given: Namespace) -> None:
 def _report(result: Any, given: Namespace) -> tuple[str, bool]:
     if given.derive:
         result = result.derive(**_pairs(_named(given.derive, "--derive")))
-    extra = {}
-    if given.prob:
-        found = {expr: result.prob(expr) for expr in given.prob}
-        rows = {"Probability": [float(p) for p in found.values()], "MCSE": [p.mcse for p in found.values()]}
-        table = extra["Posterior Probabilities"] = pd.DataFrame(rows, pd.Index(list(found), name="Condition"))
-        if table["Probability"].isin([0, 1]).any():
-            table.attrs["note"] = "Where no draw or every draw qualifies, MCSE is a 95% bound on the error."
+    found = {expr: result.prob(expr) for expr in given.prob or ()}
+    rows = [(float(probability), probability.mcse) for probability in found.values()]
+    extra = _probabilities(pd.DataFrame(rows, pd.Index(list(found), name="Condition"), ["Prob", "MCSE"]))
     if given.outpost:
         write_draws(result.draws, given.outpost)
     if given.save:
         result.save(given.save)
     for path in given.report or ():
         (result.to_html if path.lower().endswith(".html") else result.to_excel)(path, extra=extra)
-    blocks = [str(result), *(text.table_text(cells.cells(title, table)) for title, table in extra.items())]
-    return "\n\n".join(blocks), not result.verdict or result.converged
+    return _text(result, extra), not result.verdict or result.converged
+
+
+def _report_groups(results: Any, given: Namespace) -> tuple[str, bool]:
+    found = {expr: results.prob(expr) for expr in given.prob or ()}
+    extra = _probabilities(pd.concat(found, names=["Condition"])) if found else {}
+    if given.outpost:
+        write_draws(results.outpost, given.outpost)
+    return _text(results, extra), not results.errors if given.ml else results.converged
+
+
+def _probabilities(table: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    if table["Prob"].isin([0, 1]).any():
+        table.attrs["note"] = "Where no draw or every draw qualifies, MCSE is a 95% bound on the error."
+    return {"Posterior Probabilities": table} if len(table) else {}
+
+
+def _text(result: Any, extra: dict[str, pd.DataFrame]) -> str:
+    return "\n\n".join([str(result), *(text.table_text(cells.cells(title, table)) for title, table in extra.items())])
 
 
 def _chosen(given: Namespace, names: Iterable[str]) -> dict[str, Any]:

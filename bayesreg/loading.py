@@ -64,6 +64,7 @@ def _describe(result: Result, request: Request) -> dict[str, Any]:
     point = posterior.run.x[-1] if posterior else result.model.ml.x
     described = {
         "formula": spec.text,
+        "dot": [name.text for name in spec.formula.right_names if name.role == "column"],
         "data": data,
         "scope": scope,
         "arguments": {name: getattr(spec, name) for name in _ARGUMENTS},
@@ -202,7 +203,7 @@ class _Rebuilder:
         ]
         if absent := [name for name in named if name not in data.columns]:
             raise ModelError(f"it lacks the column {listing(absent)}.")
-        formula = parse(text, tuple(name for name in data.columns if name not in named))
+        formula = parse(text, tuple(name for name in saved["dot"] if name not in named))
         vetter = Vetter(formula, list(data.columns), saved["scope"])
         scope = vetter.scope(self.functions)
         if unused := sorted(self.functions.keys() - vetter.needed):

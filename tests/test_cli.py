@@ -62,6 +62,13 @@ def test_outputs_feed_summarize_and_prob(run):
     assert run("summarize coda.ind coda1.out")[1] == run("summarize post.csv")[1]
 
 
+def test_by_groups(run):
+    status, out, _ = run("fit 'bwt ~ age' data/birthwt.csv --by race --seed 1 --prob 'age > 0'")
+    results = fit("bwt ~ age", "data/birthwt.csv", by="race", bayes=dict(seed=1))
+    assert status == 0 and out.startswith(str(results))
+    assert f"{results['white'].prob('age > 0'):.4f}" in out.splitlines()[-1]
+
+
 def test_chains_that_have_not_converged_have_their_own_status(run):
     status, out, _ = run("fit 'low ~ age' data/birthwt.csv --family binomial --seed 1 --nmc 50")
     assert status == 3 and "NOT CONVERGED" in out

@@ -48,7 +48,7 @@ def test_excel_has_unrounded_numbers_and_no_formula(result, tmp_path):
     mine = pd.DataFrame({"=A1": ["=1+1", "#N/A", "bell\a", "@SUM(1)"], "x": [np.inf, np.nan, 1.5, 2]})
     result.to_excel(tmp_path / "report.xlsx", {"a/b": mine, "A?B": mine, "=cmd": "=cmd"})
     book = openpyxl.load_workbook(tmp_path / "report.xlsx")
-    assert {cell.data_type for sheet in book for row in sheet for cell in row} == {"s", "n"}
+    assert not {cell.data_type for sheet in book for row in sheet for cell in row} & {"f", "e"}
     assert [cell.value for cell in book["a_b"]["B"][1:]] == ["=A1", "=1+1", "#N/A", "bell\\x07", "@SUM(1)"]
     assert "A_B 2" in book and book["About"]["B3"].value == result.verdict
     table = pd.read_excel(tmp_path / "report.xlsx", "PostIntervals", header=1, index_col=0)

@@ -77,7 +77,12 @@ def test_forms_of_one_table(form, write):
 
 
 def test_other_formats(tmp_path, workbook):
-    rows = [["Study 12"], [], [None, *CLEAN], *([None, *row] for row in CLEAN.replace(np.nan, None).to_numpy().tolist())]
+    rows = [
+        ["Study 12"],
+        [],
+        [None, *CLEAN],
+        *([None, *row] for row in CLEAN.replace(np.nan, None).to_numpy().tolist()),
+    ]
     CLEAN.to_parquet(tmp_path / "data.parquet")
     (tmp_path / "data.csv.gz").write_bytes(gzip.compress(TEXT.encode()))
     for path in (workbook(Notes=[["Read me"]], Data=rows), tmp_path / "data.parquet", tmp_path / "data.csv.gz"):

@@ -21,7 +21,9 @@ import bayesreg
 from bayesreg import ModelError, ModelWarning, fit, priors
 from bayesreg.io import archive
 
-DATA = bayesreg.datasets.load("birthwt").rename(columns={"lwt": "mother's weight"}).assign(lwt=lambda d: d.age + d.ftv)
+DATA = (
+    bayesreg.datasets.load("birthwt").rename(columns={"lwt": "mother's weight"}).assign(lwt=lambda d: d.age + d.ftv**2)
+)
 QUICK = dict(seed=1, nmc=500)
 
 
@@ -77,6 +79,12 @@ def test_priors_burnin_and_longer_chains(path):
     assert len(longer.outpost) == 6000 and longer.tables["CoeffPrior"].equals(result.tables["CoeffPrior"])
     again.save(path.with_name("copy"))
     assert path.with_name("copy").read_bytes() == path.read_bytes()
+
+
+def test_one_of_several_groups(path):
+    result = fit("bwt ~ .", DATA[["bwt", "race", "age"]], by="race", bayes=QUICK)["white"]
+    result.save(path)
+    assert_same(bayesreg.load(path), result)
 
 
 def test_in_a_new_process(plain, path):
@@ -139,7 +147,7 @@ def test_saving_warns_of_a_formula_that_cannot_be_loaded(path):
         "(lambda: open('{mark}', 'w'))()",
         "[open('{mark}', 'w') for k in age]",
         "C(age, open('{mark}', 'w'))",
-        "I(f'{{open(\"{mark}\", \"w\")}}')",
+        'I(f\'{{open("{mark}", "w")}}\')',
         "scale(age, _state=age)",
         "scale(age, '\\\\\"]+[')",
         "np.log.__class__()",
@@ -165,7 +173,7 @@ def test_forged_names_and_options(plain, path):
     column = f"age` + open('{mark}', 'w') + `age"
     for changes in (
         dict(formula=f"bwt ~ exp('{mark}', age)", scope=dict(constants={}, own=[], aliases={"exp": "np.save"})),
-        dict(data=DATA[["bwt", "age"]].assign(**{column: 1}), formula="bwt ~ ."),
+        dict(data=DATA[["bwt", "age"]].assign(**{column: 1}), formula="bwt ~ .", dot=[column]),
         dict(options={"seed": 1, "OUT": mark}),
     ):
         plain.save(path)

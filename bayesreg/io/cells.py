@@ -115,7 +115,9 @@ class _Column:
         if self._all(f"(?i){_DATE}", known):
             return self.text, self._doubt(r"\d", "a date. Write dates as 2024-01-31, or convert it with pd.to_datetime")
         if self._all(r"^[-$(]*[\d.,]+[-)]?$", known) and self._has("[-)]$", known):
-            return self.text, self._doubt("[-)]$", "which may be a negative number. Write it with a minus sign in front")
+            return self.text, self._doubt(
+                "[-)]$", "which may be a negative number. Write it with a minus sign in front"
+            )
         if known.null_count > self.text.null_count:
             question = f"which may be a level or a missing value. If it is missing, {advice('missing', 'NA')}"
             value, message = self._doubt(f"^({'|'.join(_MAYBE_LEVELS)})$", f"{question}; if it is a level, give ''")

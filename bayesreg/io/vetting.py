@@ -32,7 +32,9 @@ _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Po
 def describe_scope(scope: Mapping[str, Any]) -> dict[str, Any]:
     """What a formula took from its caller: constants, NumPy under other names, and the names of all else."""
     constants = {name: value for name, value in scope.items() if np.isscalar(value)}
-    aliases = {name: _ALIASED[id(value)] for name, value in scope.items() if id(value) in _ALIASED and name not in constants}
+    aliases = {
+        name: _ALIASED[id(value)] for name, value in scope.items() if id(value) in _ALIASED and name not in constants
+    }
     return {
         "constants": constants,
         "aliases": aliases,
