@@ -1,0 +1,240 @@
+"""The conditional logit: one alternative is chosen from each set, with odds of exp(utility)."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..arrays import Bools, Floats, Ints, distinct_rows
+from ..compiled.vecmath import exp, log
+from ..design import Design, Group, Rows
+from ..design.columns import as_levels, at_rows
+from ..errors import ModelError, Notes, listing
+from ..priors.coefficients import Choice
+from ..priors.joint import Assignment, JointPrior
+from ..priors.normal import Gaussian
+from ..targets.likelihood import SCORE, VALUE, WEIGHT, Data, Likelihood, compile_likelihood, pack
+from . import existence
+from .base import Estimate
+from .design_tables import value_table
+from .regression import Regression
+from .responses import binary
+
+WEAK_SPREAD = 5.0
+"""The default prior's SD for a change in utility, along any direction, of one SD within the sets."""
+
+
+def conditional_logit(
+    eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Floats, aux_score: Floats
+) -> float:
+    """Rows lie in layers, cut at `index`, so that every loop runs across sets and vectorises.
+
+    Sets go from the largest to the smallest. Layer j has the j-th alternative of each set that has one, the chosen first.
+    """
+    freq, spread, cuts = data.rows[0], data.rows[1], data.index
+    top, sums, total = out[2], out[3], 0.0
+    for s in range(len(freq)):
+        top[s], sums[s] = eta[s], 0.0
+    for j in range(1, len(cuts) - 1):
+        layer = eta[cuts[j] : cuts[j + 1]]
+        for s in range(len(layer)):
+            top[s] = layer[s] if layer[s] > top[s] else top[s]
+    for j in range(len(cuts) - 1):
+        layer, odds = eta[cuts[j] : cuts[j + 1]], out[WEIGHT, cuts[j] :]
+        for s in range(len(layer)):
+            odds[s] = exp(layer[s] - top[s])
+            sums[s] += odds[s]
+    for s in range(len(freq)):
+        total += freq[s] * (eta[s] - top[s] - log(sums[s]))
+    if order != VALUE:
+        for j in range(len(cuts) - 1):
+            score, odds, chosen = out[SCORE, cuts[j] : cuts[j + 1]], out[WEIGHT, cuts[j] :], 1.0 if j == 0 else 0.0
+            for s in range(len(score)):
+                p = odds[s] / sums[s]
+                score[s], odds[s] = freq[s] * (chosen - p), spread[s] * p * max(1.0 - p, 0.0)
+    return total if abs(total) < np.inf else -np.inf
+
+
+@functools.cache
+def _compiled() -> Any:
+    return compile_likelihood(conditional_logit)
+
+
+class ChoiceModel(Regression):
+    separation = "the terms can predict some choices perfectly"
+
+    def __init__(self, design: Design, set_columns: Sequence[str], notes: Notes) -> None:
+        super().__init__(design, notes)
+        if design.left.kind != "plain":
+            raise ModelError("A choice model's response is one column: 1 for the chosen alternative, 0 for the others.")
+        if design.strata or design.spec.weight or design.spec.se:
+            raise ModelError("A choice model takes no strata(), weight= or se=. To repeat a whole set, use freq=.")
+        self.set_columns = set_columns
+        self.observations: Bools = binary(design)[0] == 1
+        """The chosen rows, each of which stands for its set."""
+        self.set = self._codes(design.columns, design.labels)
+        self.sizes = np.bincount(self.set)
+        self._check_sets()
+        rows, cuts = self._layers()
+        self.use_rows(rows, design.freq[rows], absorbed=self.set[rows])
+        self.columns = replace(self.columns, matrix=self._centred(design.matrix[:, self.kept])[rows])
+        self.groups = [self._random_term(group) for group in design.groups]
+        """The random effects that do not cancel, centred within sets."""
+        freq, sizes = design.freq[rows[: cuts[1]]], self.sizes[self.set[rows[: cuts[1]]]]
+        # With centred columns, these multiples of p (1 - p) give the whole information for a pair, or for equal odds.
+        data = pack([freq, freq * sizes / np.maximum(sizes - 1, 1)], cuts)
+        self.likelihood = Likelihood(_compiled, data, len(rows), log_concave=True, scratch=(4, 0), cost=1.5)
+
+    def _codes(self, columns: dict[str, Any], labels: pd.Index) -> Ints:
+        factors = [as_levels(columns[name]) for name in self.set_columns]
+        for name, factor in zip(self.set_columns, factors):
+            if (factor.codes < 0).any():
+                raise ModelError(f"{name}, the choice set, is missing in {at_rows(factor.codes < 0, labels)}.")
+        return distinct_rows(factors, len(labels))[1]
+
+    def sets(self, rows: Rows) -> Ints:
+        """Each row's choice set, numbered from 0."""
+        if rows.columns is self.design.columns:
+            return self.set
+        if absent := [name for name in self.set_columns if name not in rows.columns]:
+            raise ModelError(f"The new data need {listing(absent)}, to say which alternatives compete.")
+        return self._codes(rows.columns, rows.labels)
+
+    def _named(self, sets: Bools) -> str:
+        first = np.unique(self.set, return_index=True)[1][sets]
+        labels = zip(*(as_levels(self.design.columns[name])[first] for name in self.set_columns))
+        return listing((" and ".join(f"{n} = {v}" for n, v in zip(self.set_columns, row)) for row in labels), 5)
+
+    def _varies(self, values: Any) -> Bools:
+        """The sets within which a column is not constant."""
+        some = np.empty(len(self.sizes), values.dtype)
+        some[self.set] = values
+        return np.bincount(self.set, values != some[self.set]) > 0
+
+    def _check_sets(self) -> None:
+        design = self.design
+        chosen = np.bincount(self.set, self.observations)
+        dropped = f" Rows were left out first: {listing(design.dropped)}." if design.dropped else ""
+        if (chosen > 1).any():
+            raise ModelError(
+                f"Each choice set needs exactly one choice, but there are several where {self._named(chosen > 1)}. If a "
+                "subject makes several choices, identify each, as in Choice(set=['subject', 'task'])."
+            )
+        if (chosen == 0).any():
+            raise ModelError(
+                f"Each choice set needs exactly one choice, but there is none where {self._named(chosen == 0)}."
+                f"{dropped} Remove such a set, or give it a row for choosing nothing."
+            )
+        if self.sizes.max() < 2:
+            raise ModelError(f"Every choice set has one row. {listing(self.set_columns)} must be shared by its rows.")
+        if (uneven := self._varies(design.freq)).any():
+            raise ModelError(f"freq= repeats a whole choice set, but it varies where {self._named(uneven)}.")
+        if design.dropped and len(short := self._shortened()):
+            self.notes.add(
+                f"Alternatives that were left out ({listing(design.dropped)}) are treated as unavailable, in "
+                f"{len(short):,} choice set{'s' * (len(short) > 1)}."
+            )
+
+    def _shortened(self) -> Ints:
+        """The sets that lost some of their rows, but not all."""
+        given = self.design.spec.data.groupby(list(self.set_columns), observed=True, dropna=False)
+        before = given[self.set_columns[0]].transform("size").to_numpy()[self.design.positions]
+        return np.unique(self.set[before > self.sizes[self.set]])
+
+    def _layers(self) -> tuple[Ints, Ints]:
+        by_set = np.lexsort((~self.observations, self.set, -self.sizes[self.set]))
+        starts = np.flatnonzero(self.observations[by_set])
+        layer = np.arange(len(by_set)) - np.repeat(starts, np.diff(starts, append=len(by_set)))
+        return by_set[np.argsort(layer, kind="stable")], np.append(0, np.cumsum(np.bincount(layer)))
+
+    def _centred(self, matrix: Floats) -> Floats:
+        centred = np.array(matrix, order="F")
+        for column in centred.T:
+            column -= (np.bincount(self.set, column) / self.sizes)[self.set]
+        return np.ascontiguousarray(centred)
+
+    def _random_term(self, group: Group) -> Group:
+        """An effect that is the same for all the alternatives in every set has no part in the likelihood."""
+        if self._varies(group.codes).any():
+            return group
+        keep = [j for j in range(len(group.effects)) if self._varies(group.matrix[:, j]).any()]
+        lost = [name for j, name in enumerate(group.effects) if j not in keep and (name != "Intercept" or not keep)]
+        if lost:
+            raise ModelError(
+                f"A random {listing(lost)} by {group.name} is the same for every alternative in a set, and cancels. "
+                f"Give {group.name} a coefficient of something that differs among them, as in (price | {group.name})."
+            )
+        return replace(group, effects=[group.effects[j] for j in keep], matrix=self._centred(group.matrix[:, keep]))
+
+    def starts(self) -> list[Floats]:
+        return [np.zeros(len(self.coefficients))]
+
+    @functools.cached_property
+    def _advantages(self) -> Floats:
+        """The chosen alternative's columns less each other one's."""
+        cuts, matrix = self.likelihood.data.index, self.columns.matrix
+        place = np.arange(len(matrix)) - np.repeat(cuts[:-1], np.diff(cuts))
+        return matrix[place[cuts[1] :]] - matrix[cuts[1] :]
+
+    def surely_finite(self, estimate: Estimate) -> bool:
+        spread = self.columns.root @ estimate.covariance @ self.columns.root.T
+        return bool(estimate.converged and np.trace(spread) < 100)
+
+    def open_coefficients(self, free: Bools, limits: Floats) -> Bools:
+        return existence.open_coefficients(np.vstack([self._advantages[:, free], limits]), np.zeros((0, free.sum())))
+
+    def ensure_posterior(self, prior: JointPrior, choice: Choice, default: Bools) -> JointPrior:
+        if not choice.jeffreys and len(indices := np.flatnonzero(default).tolist()):
+            weak = Gaussian(np.zeros(len(default)), self.columns.root / WEAK_SPREAD).marginal(indices)
+            assignment = Assignment(tuple(indices), weak if len(indices) > 1 else weak.one(0), label="(weak default)")
+            prior = replace(prior, assignments=(assignment, *prior.assignments))
+            if names := [name for name in self.ml.infinite if default[self.coefficients.index(name)]]:
+                self.notes.add(f"The prior decides the size of {listing(names)}, because {self.separation}.")
+        return super().ensure_posterior(prior, choice, default)
+
+    def linear_predictor(self, x: Floats, rows: Rows, part: slice, effects: str = "fitted", seed: int = 0) -> Floats:
+        """The log probability of being chosen. Utilities themselves mean something only within a set."""
+        return self.normalised(lambda whole: Regression.linear_predictor(self, x, rows, whole), rows, part)
+
+    def normalised(self, utility: Callable[[Any], Floats], rows: Rows, part: Any) -> Floats:
+        """Log probabilities for the rows in `part`, from the utilities of every row in their sets."""
+        sets = self.sets(rows)
+        whole = np.flatnonzero(np.isin(sets, sets[part]))
+        whole = whole[np.argsort(sets[whole], kind="stable")]
+        starts = np.flatnonzero(np.diff(sets[whole], prepend=-1))
+        sizes, eta = np.diff(starts, append=len(whole)), utility(whole)
+        eta -= np.repeat(np.maximum.reduceat(eta, starts, axis=1), sizes, axis=1)
+        eta -= np.repeat(np.log(np.add.reduceat(np.exp(eta), starts, axis=1)), sizes, axis=1)
+        place = np.empty(len(sets), np.int64)
+        place[whole] = np.arange(len(whole))
+        return eta[:, place[part]]
+
+    def mean(self, eta: Floats, x: Floats) -> Floats:
+        return np.exp(eta)
+
+    def simulate(self, eta: Floats, x: Floats, rows: Rows, part: slice, rng: np.random.Generator) -> Floats:
+        sets = self.sets(rows)
+        inside, local = np.unique(sets[part], return_inverse=True)
+        if np.isin(sets, inside).sum() > len(local):
+            raise ModelError("There are too many rows to simulate their choices together. Give fewer sets at a time.")
+        utility, order = eta + rng.gumbel(size=eta.shape), np.argsort(local, kind="stable")
+        best = np.maximum.reduceat(utility[:, order], np.flatnonzero(np.diff(local[order], prepend=-1)), axis=1)
+        return np.asarray(utility == best[:, local], float)
+
+    def pointwise(self, eta: Floats, x: Floats, part: slice) -> Floats:
+        return np.where(self.observations[part], eta, 0.0)
+
+    def information(self) -> dict[str, Any]:
+        rows = {"Model": "Conditional Logit", "Dependent Variable": self.design.left.text}
+        return rows | {"Choice Set": ", ".join(self.set_columns)} | super().information()
+
+    def tables(self) -> dict[str, Callable[[], pd.DataFrame]]:
+        freq = self.design.freq[self.observations]
+        rows = {"Sets": int(freq.sum()), "Fewest Alternatives": int(self.sizes.min())}
+        rows["Most Alternatives"] = int(self.sizes.max())
+        return super().tables() | {"ChoiceSummary": lambda: value_table(rows, "Choice Sets")}

@@ -1,0 +1,1 @@
+"""Responses that come from one of several distributions, without a record of which."""
