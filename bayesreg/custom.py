@@ -1,0 +1,48 @@
+"""`mcmc`: the samplers, tables and plots, for a log likelihood that the user writes."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from .errors import ModelError, Notes
+from .fitting import fit_model
+from .models.custom.model import CustomModel
+from .options import read_options
+from .parallel import one_blas_thread, serial
+from .results import Result
+
+
+def mcmc(
+    loglike: Callable[..., Any], priors: Mapping[str, Any], bayes: Any = None, *, vectorized: bool = False
+) -> Result:
+    """Sample the posterior of any log likelihood.
+
+    Parameters
+    ----------
+    loglike
+        Called with the parameters as keywords. It returns one number, which is -inf where they are impossible. A
+        function compiled by `numba.njit` is called without the interpreter.
+    priors
+        A prior for each parameter, which also sets its range. A list of priors, or a `Normal` with several means or a
+        covariance matrix, makes a vector.
+    bayes
+        The options of the `bayes` block, apart from its priors.
+    vectorized
+        Whether `loglike` takes many draws at once, along a first axis of every parameter, and returns a value for each.
+    """
+    if not isinstance(vectorized, bool):
+        raise ModelError(f"vectorized takes True or False, not {vectorized!r}.")
+    options = read_options(True if bayes is None else bayes)
+    model = CustomModel(loglike, priors, vectorized, options.initial, Notes())
+    model.prior(options)
+    # Threads would only contend for the interpreter, and the function may not be safe on them.
+    with contextlib.nullcontext() if model.function.native else serial(), one_blas_thread():
+        if model.survey.unbounded.any() and not options.sampling:  # No sampler can converge, so take the cheapest.
+            options = replace(options, sampling="rwm")
+        result = fit_model(model, options)
+    if model.complaints(result.posterior.run.draws.x):
+        _ = result.verdict
+    return result
