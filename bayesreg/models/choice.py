@@ -67,6 +67,7 @@ def _compiled() -> Any:
 
 class ChoiceModel(Regression):
     separation = "the terms can predict some choices perfectly"
+    _last_rows: tuple[Rows, Ints, Ints, Ints, Ints] | None = None
 
     def __init__(self, design: Design, set_columns: Sequence[str], notes: Notes) -> None:
         super().__init__(design, notes)
@@ -201,30 +202,42 @@ class ChoiceModel(Regression):
         """The log probability of being chosen. Utilities themselves mean something only within a set."""
         return self.normalised(lambda whole: Regression.linear_predictor(self, x, rows, whole), rows, part)
 
+    def _whole_sets(self, rows: Rows, part: Any) -> tuple[Ints, Ints, Ints]:
+        """All the rows of the sets that `part` touches, set by set; where each set starts; and where `part` is."""
+        known = self._last_rows
+        if known is None or known[0] is not rows:  # Predictions ask for one part of the same rows after another.
+            sets = self.sets(rows)
+            order = np.argsort(sets, kind="stable")
+            known = self._last_rows = rows, sets, order, np.argsort(order), np.append(0, np.cumsum(np.bincount(sets)))
+        _, sets, order, rank, cuts = known
+        touched, local = np.unique(sets[part], return_inverse=True)
+        sizes = cuts[touched + 1] - cuts[touched]
+        starts = np.cumsum(sizes) - sizes
+        shift = cuts[touched] - starts
+        return order[np.arange(sizes.sum()) + np.repeat(shift, sizes)], starts, rank[part] - shift[local]
+
     def normalised(self, utility: Callable[[Any], Floats], rows: Rows, part: Any) -> Floats:
         """Log probabilities for the rows in `part`, from the utilities of every row in their sets."""
-        sets = self.sets(rows)
-        whole = np.flatnonzero(np.isin(sets, sets[part]))
-        whole = whole[np.argsort(sets[whole], kind="stable")]
-        starts = np.flatnonzero(np.diff(sets[whole], prepend=-1))
+        whole, starts, place = self._whole_sets(rows, part)
         sizes, eta = np.diff(starts, append=len(whole)), utility(whole)
         eta -= np.repeat(np.maximum.reduceat(eta, starts, axis=1), sizes, axis=1)
         eta -= np.repeat(np.log(np.add.reduceat(np.exp(eta), starts, axis=1)), sizes, axis=1)
-        place = np.empty(len(sets), np.int64)
-        place[whole] = np.arange(len(whole))
-        return eta[:, place[part]]
+        return eta[:, place]
 
     def mean(self, eta: Floats, x: Floats) -> Floats:
         return np.exp(eta)
 
-    def simulate(self, eta: Floats, x: Floats, rows: Rows, part: slice, rng: np.random.Generator) -> Floats:
-        sets = self.sets(rows)
-        inside, local = np.unique(sets[part], return_inverse=True)
-        if np.isin(sets, inside).sum() > len(local):
-            raise ModelError("There are too many rows to simulate their choices together. Give fewer sets at a time.")
-        utility, order = eta + rng.gumbel(size=eta.shape), np.argsort(local, kind="stable")
-        best = np.maximum.reduceat(utility[:, order], np.flatnonzero(np.diff(local[order], prepend=-1)), axis=1)
-        return np.asarray(utility == best[:, local], float)
+    def choices(self, link: Callable[[Any], Floats], rows: Rows, part: Any, seed: int) -> Floats:
+        """New responses for the rows in `part`. Each row has its own random stream, so that all parts agree."""
+        freq = self.design.spec.freq
+        if freq in rows.columns and (np.asarray(rows.columns[freq]) != 1).any():
+            raise ModelError(f"Choices cannot be simulated for sets that {freq} repeats. Give each copy its own set.")
+        whole, starts, place = self._whole_sets(rows, part)
+        utility = link(whole)
+        for column, row in zip(utility.T, whole):
+            column += np.random.default_rng([seed, row]).gumbel(size=len(column))
+        best = np.repeat(np.maximum.reduceat(utility, starts, axis=1), np.diff(starts, append=len(whole)), axis=1)
+        return np.asarray((utility == best)[:, place], float)
 
     def pointwise(self, eta: Floats, x: Floats, part: slice) -> Floats:
         return np.where(self.observations[part], eta, 0.0)

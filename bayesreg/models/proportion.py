@@ -111,6 +111,20 @@ class ProportionModel(Model):
         table.attrs["title"] = "Prior and Posterior Probabilities"
         return table
 
+    def curves(self) -> tuple[Floats, dict[str, Floats], bool]:
+        """Values of p; the prior, the likelihood scaled like a density, and the posterior there; and if p is discrete."""
+        if discrete := isinstance(self.after, Discrete):
+            p, before, after = map(np.array, (self.after.values, self.before.weights, self.after.weights))
+            loglike = self.log_likelihood(p)
+            likelihood = np.exp(loglike - special.logsumexp(loglike))
+        else:
+            scaled = Beta(self.events + 1, self.trials - self.events + 1)
+            ends = [*scaled.distribution().ppf([1e-4, 1 - 1e-4]), self._quantile(1e-4), self._quantile(1 - 1e-4)]
+            margin = np.ptp(ends) / 4
+            p = np.linspace(max(min(ends) - margin, 0), min(max(ends) + margin, 1), 802)[1:-1]
+            before, likelihood, after = (part.pdf(p) for part in (self.before, scaled, self.after))
+        return p, {"Prior": before, "Likelihood, scaled": likelihood, "Posterior": after}, discrete
+
     def tables(self) -> dict[str, Callable[[], pd.DataFrame]]:
         discrete = {"Posterior": self._discrete_table} if isinstance(self.after, Discrete) else {}
         return discrete | {"ExactPosterior": self._exact_table}

@@ -1,7 +1,46 @@
-"""The general methods of a result."""
+"""The methods and plots of mixtures, choice models and proportions."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+from ..inference import components, shares
+from ..models.choice import ChoiceModel
+from ..models.proportion import ProportionModel
+from ..report.plots import fitted
 from .core import Fitted
 
 
 class ComponentMethods(Fitted):
-    pass
+    def memberships(self) -> pd.DataFrame:
+        """For a mixture or a zero-inflated model, the probability that each fitted row came from each component."""
+        return components.memberships(self.posterior)
+
+    def shares(self, by: str, new: Any = None, *, effects: str = "fitted", draws: bool = False) -> pd.DataFrame:
+        """For a choice model, an estimate table of the share of choices that goes to each value of the column `by`.
+
+        Parameters
+        ----------
+        new
+            Other choice sets, such as the fitted ones with a price changed or an alternative removed.
+        effects
+            Random coefficients are the "fitted" ones of known subjects, "zero", or drawn afresh for "new" subjects.
+        draws
+            Give the draws, a column for each row of the table.
+        """
+        return shares.shares(self.posterior, by, new, effects, draws)
+
+    def _own_plots(self) -> dict[str, Callable[..., Any]]:
+        model, plots = getattr(self.model, "base", self.model), super()._own_plots()
+        if components.is_mixture(model):
+            plots["mixture"] = lambda alpha=0.05: fitted.mixture(*components.density(self.posterior), alpha)
+        elif isinstance(model, ChoiceModel):
+            plots["shares"] = lambda by, new=None, effects="fitted", alpha=0.05: fitted.shares(
+                self.shares(by, new, effects=effects, draws=True), alpha
+            )
+        elif isinstance(model, ProportionModel):
+            plots["update"] = plots["prior"] = lambda: fitted.update(*model.curves())
+        return plots

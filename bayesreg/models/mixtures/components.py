@@ -36,6 +36,7 @@ class Distinct(NamedTuple):
     """Identical observations share a row. Unlike a GLM's rows, each describes just one of them."""
 
     first: Ints
+    row: Ints
     count: Floats
     statistics: tuple[Floats, ...]
 
@@ -54,7 +55,7 @@ def read(design: Design, distribution: Distribution, what: str) -> tuple[Observe
     first, row = distinct_rows(keys, design.size)
     each = np.arange(len(first))
     statistics = distribution.statistics(observed.take(first), Pool(each, np.ones(len(each)), each))
-    return observed, Distinct(first, np.bincount(row, design.freq), statistics)
+    return observed, Distinct(first, row, np.bincount(row, design.freq), statistics)
 
 
 def require_proper(prior: JointPrior, choice: Choice, default: Bools) -> None:

@@ -75,7 +75,7 @@ class ZeroInflatedModel(Regression):
         super().__init__(design, notes)
         self.distribution, self.link = distribution, LINKS["log"]
         self.observed, distinct = components.read(design, distribution, "a zero-inflated model")
-        y = self.observed.y[distinct.first]
+        self.distinct, y = distinct, self.observed.y[distinct.first]
         if not y.any():
             raise ModelError(f"Every value of {design.left.text} is 0, so there is no count to model.")
         self.dispersion = distribution.dispersion
