@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ..errors import ModelError, unknown
-from . import base, general, survival
+from . import base, general, means, survival  # noqa: F401  (A saved result may name the family in `means`.)
 from .base import Family
 from .general import *  # noqa: F403
 from .survival import *  # noqa: F403

@@ -28,6 +28,8 @@ def shares(posterior: Posterior, by: str, new: Any, effects: str, draws: bool) -
     freq, sets = frequencies(predictor), base.sets(predictor.rows)
     each = np.bincount(sets, freq) / np.bincount(sets)
     if (freq != each[sets]).any() or not each.any():
-        raise ModelError("A frequency repeats a whole choice set, so it must be the same in all its rows, and not all 0.")
+        raise ModelError(
+            "A frequency repeats a whole choice set, so it must be the same in all its rows, and not all 0."
+        )
     totals = predict(posterior, frame, "mean", by, effects, draws=True)
     return presented(posterior, totals.to_numpy().T / each.sum(), totals.columns, "Choice Shares", draws)

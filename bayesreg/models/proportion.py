@@ -51,7 +51,9 @@ class ProportionModel(Model):
         return float(-math.log1p(self.trials) - special.betaln(self.events + 1, self.trials - self.events + 1))
 
     def log_likelihood(self, p: Floats) -> Floats:
-        return np.asarray(self._log_choose + special.xlogy(self.events, p) + special.xlog1py(self.trials - self.events, -p))
+        return np.asarray(
+            self._log_choose + special.xlogy(self.events, p) + special.xlog1py(self.trials - self.events, -p)
+        )
 
     def log_prior(self, p: Floats) -> Floats:
         if isinstance(self.before, Discrete):
@@ -89,7 +91,9 @@ class ProportionModel(Model):
             return float(weights @ special.betainc(a, b, p) - share)
 
         low, high = each.min(), each.max()
-        return float(low if miss(low) >= 0 else high if miss(high) <= 0 else optimize.brentq(miss, low, high, xtol=1e-300))
+        return float(
+            low if miss(low) >= 0 else high if miss(high) <= 0 else optimize.brentq(miss, low, high, xtol=1e-300)
+        )
 
     def _exact_table(self) -> pd.DataFrame:
         if isinstance(self.after, Discrete):
@@ -99,7 +103,11 @@ class ProportionModel(Model):
             means, variances = a / (a + b), a * b / (a + b) ** 2 / (a + b + 1)  # type: ignore[assignment]
         mean = weights @ means
         row = {"Mean": mean, "StdDev": math.sqrt(weights @ (variances + (means - mean) ** 2))}
-        row |= {"P50": self._quantile(0.5), "Lower": self._quantile(self.alpha / 2), "Upper": self._quantile(1 - self.alpha / 2)}
+        row |= {
+            "P50": self._quantile(0.5),
+            "Lower": self._quantile(self.alpha / 2),
+            "Upper": self._quantile(1 - self.alpha / 2),
+        }
         table = pd.DataFrame(row, pd.Index(["p"], name="Parameter"))
         table.attrs = {"title": "Exact Posterior Summary", "note": f"Equal-tail {100 - 100 * self.alpha:g}% limits."}
         return table
@@ -134,7 +142,11 @@ class ProportionModel(Model):
 
     def information(self) -> dict[str, Any]:
         rows = {"Distribution": "Binomial", "Events": self.events, "Trials": self.trials}
-        rows |= {} if isinstance(self.after, Discrete) else {"Posterior": repr(self.after).replace(", lower=0, upper=1", "")}
+        rows |= (
+            {}
+            if isinstance(self.after, Discrete)
+            else {"Posterior": repr(self.after).replace(", lower=0, upper=1", "")}
+        )
         return rows | {"Log Marginal Likelihood": self.log_evidence}
 
 

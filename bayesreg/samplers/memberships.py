@@ -14,7 +14,18 @@ import numpy as np
 
 from ..arrays import Floats
 from ..compiled.jit import helper, kernel
-from ..compiled.linalg import add_gram, add_products, add_rows, affine, cholesky, copy, dot, fill, solve_lower, solve_upper
+from ..compiled.linalg import (
+    add_gram,
+    add_products,
+    add_rows,
+    affine,
+    cholesky,
+    copy,
+    dot,
+    fill,
+    solve_lower,
+    solve_upper,
+)
 from ..compiled.vecmath import exp
 from ..posterior.diagnostics import correlation_time
 from ..priors.density import constrain, log_prior
@@ -78,7 +89,9 @@ class Memberships(Sequential):
             if slowest < 3.5:
                 break
             self.sweeps = min(math.ceil(self.sweeps * slowest / 2.5), most)
-        self.name = f"Gibbs on Memberships, {self.sweeps} sweep{'s' * (self.sweeps > 1)} and an independence step an iteration"
+        self.name = (
+            f"Gibbs on Memberships, {self.sweeps} sweep{'s' * (self.sweeps > 1)} and an independence step an iteration"
+        )
 
     @property
     def cost(self) -> float:  # type: ignore[override]
@@ -240,9 +253,7 @@ def _swap(a: Floats, b: Floats) -> None:
 
 
 @helper
-def _move_coefficients(
-    state: Any, likelihood: Any, frame: Frame, work: Work, j: int, rng: np.random.Generator
-) -> bool:
+def _move_coefficients(state: Any, likelihood: Any, frame: Frame, work: Work, j: int, rng: np.random.Generator) -> bool:
     k, p = len(work.phi), len(frame.level)
     gradient, step = work.vectors[0, :p], work.vectors[1, :p]
     ratio = -_newton(frame, work, j, j) - _excess(state, frame, work)
@@ -254,7 +265,9 @@ def _move_coefficients(
         work.c[k, a] = work.c[j, a] + step[a]
     if not frame.exchangeable:
         level = dot(frame.level, work.c[k])
-        if (j > 0 and level < dot(frame.level, work.c[j - 1])) or (j < k - 1 and level > dot(frame.level, work.c[j + 1])):
+        if (j > 0 and level < dot(frame.level, work.c[j - 1])) or (
+            j < k - 1 and level > dot(frame.level, work.c[j + 1])
+        ):
             return False
     _refresh(state, likelihood, frame, work, k)
     if frame.dispersions:  # The conditional under the stand-in is normal, so this was a draw from it.

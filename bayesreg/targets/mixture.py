@@ -62,7 +62,9 @@ class MixtureTarget(DenseTarget):
 
         peaks = [climb(at(x)).target for x in starts]
         crossed = [(differences @ top(peak)[: k * p] < 0).any() for peak in peaks]
-        peaks = [at(relabel(top(peak))) if swap else peak for peak, swap in zip(peaks, crossed) if exchangeable or not swap]
+        peaks = [
+            at(relabel(top(peak))) if swap else peak for peak, swap in zip(peaks, crossed) if exchangeable or not swap
+        ]
         free = whiten(peaks) if peaks else None
         if free is None or not (exchangeable or (differences @ top(free)[: k * p] > 0).all()):
             raise ModelError(

@@ -62,7 +62,11 @@ def require_proper(prior: JointPrior, choice: Choice, default: Bools) -> None:
     """A component may explain no observation, and the likelihood is then flat in its parameters."""
     improper = prior.improper & ~np.pad(default, (0, len(prior.parameters) - len(default)))
     if choice.jeffreys or improper.any():
-        names = "Jeffreys' prior" if choice.jeffreys else f"An improper prior for {listing(np.array(prior.names)[improper])}"
+        names = (
+            "Jeffreys' prior"
+            if choice.jeffreys
+            else f"An improper prior for {listing(np.array(prior.names)[improper])}"
+        )
         raise ModelError(
             f"{names} gives no posterior here, because a component can explain none of the data. Give a proper "
             "prior, or leave it to the default."

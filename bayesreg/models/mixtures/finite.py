@@ -96,7 +96,9 @@ class MixtureModel(Regression):
     def _scale(self) -> Scale:
         y, trials, _ = self.observed.take(self.rows)
         response, offset = self.distribution.response, self.single.offset
-        eta = self.link.forward((y + 0.5) / (trials + (response == "binomial")) if response in ("count", "binomial") else y)
+        eta = self.link.forward(
+            (y + 0.5) / (trials + (response == "binomial")) if response in ("count", "binomial") else y
+        )
         level = np.average(eta - offset, weights=self.count)
         deviation = eta - offset - level
         if response == "real":
@@ -107,9 +109,13 @@ class MixtureModel(Regression):
     def _repeat_columns(self) -> None:
         """The components' predictors lie end to end."""
         k, single = self.layout.k, self.single
-        self.coefficients, self.listed, self.aliased = map(self._numbered, (self.coefficients, self.listed, self.aliased))
+        self.coefficients, self.listed, self.aliased = map(
+            self._numbered, (self.coefficients, self.listed, self.aliased)
+        )
         self.rows, self.count = np.tile(self.rows, k), np.tile(self.count, k)
-        matrix, root, self.raw_root = (linalg.block_diag(*[block] * k) for block in (single.matrix, single.root, self.raw_root))
+        matrix, root, self.raw_root = (
+            linalg.block_diag(*[block] * k) for block in (single.matrix, single.root, self.raw_root)
+        )
         self.columns = Columns(matrix, np.tile(single.offset, k), root, np.zeros(len(root), bool))
         dispersions = self._numbered(["Dispersion"]) if self.layout.dispersions > 1 else ["Dispersion"]
         self.auxiliaries = [Parameter(name, 0.0) for name in dispersions[: self.layout.dispersions]]
@@ -135,7 +141,9 @@ class MixtureModel(Regression):
 
     def publish(self, x: Floats) -> dict[str, Floats]:
         parts = self.parts(x)
-        names = [parameter.name for parameter in self.parameters[: self.layout.first_stick]] + self._numbered(["Weight"])
+        names = [parameter.name for parameter in self.parameters[: self.layout.first_stick]] + self._numbered(
+            ["Weight"]
+        )
         values = np.hstack([parts.beta.reshape(len(x), -1), parts.phi[:, : self.layout.dispersions], parts.weight])
         return dict(zip(names, values.T))
 
@@ -283,13 +291,17 @@ class MixtureModel(Regression):
         trials, weight = (self.design.exposure(rows, role)[part] for role in ("trials", "weight"))
         label = (rng.random(eta.shape[1:]) > np.cumsum(share, axis=1).T[:-1, :, None]).sum(axis=0)
         mean = self.link.mean(np.take_along_axis(eta, label[None], axis=0)[0])
-        return np.asarray(self.distribution.draw(rng, mean, np.take_along_axis(phi, label, axis=1) / weight, trials), float)
+        return np.asarray(
+            self.distribution.draw(rng, mean, np.take_along_axis(phi, label, axis=1) / weight, trials), float
+        )
 
     def joint(self, eta: Floats, x: Floats, observed: Observed) -> Floats:
         """By component, draw and row, the log of the component's weight times its density."""
         _, phi, weight = self.parts(x)
         with np.errstate(divide="ignore"):
-            return np.log(weight).T[..., None] + log_density(self.distribution, self.link, observed, eta, phi.T[..., None])
+            return np.log(weight).T[..., None] + log_density(
+                self.distribution, self.link, observed, eta, phi.T[..., None]
+            )
 
     def pointwise(self, eta: Floats, x: Floats, part: slice) -> Floats:
         return np.asarray(special.logsumexp(self.joint(eta, x, self.observed.take(part)), axis=0))

@@ -76,7 +76,10 @@ def compiled(row: Callable[..., Any], normaliser: Callable[..., Any], link: Call
         for i in range(m):
             top[i], sums[i] = -np.inf, 0.0
         for j in range(k):
-            phi, stick = aux[min(j, dispersions - 1)] if dispersions else 1.0, aux[dispersions + j] if j < k - 1 else 1.0
+            phi, stick = (
+                aux[min(j, dispersions - 1)] if dispersions else 1.0,
+                aux[dispersions + j] if j < k - 1 else 1.0,
+            )
             shift, own, terms = log_left + log(stick) + normaliser(0.0, 1.0, phi)[0], eta[j * m :], out[2, j * m :]
             log_left += log1p(-stick)
             for i in range(m):

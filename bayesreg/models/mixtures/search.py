@@ -93,7 +93,9 @@ def _splits(residual: Floats, basis: Floats, count: Floats, k: int) -> Floats:
     def by_rank(values: Floats, shares: Floats) -> Ints:
         order = np.argsort(values, kind="stable")
         labels = np.empty(len(values), np.int64)
-        labels[order] = np.searchsorted(np.cumsum(shares)[:-1] * count.sum(), np.cumsum(count[order]) - count[order] / 2)
+        labels[order] = np.searchsorted(
+            np.cumsum(shares)[:-1] * count.sum(), np.cumsum(count[order]) - count[order] / 2
+        )
         return labels
 
     even = np.full(k, 1 / k)
@@ -105,6 +107,9 @@ def _splits(residual: Floats, basis: Floats, count: Floats, k: int) -> Floats:
             odds = np.cumsum(count * (distance.min(axis=0) ** (start % 3) + 1e-300 if j else 1.0))
             distance[j] = np.abs(residual - residual[np.searchsorted(odds, rng.random() * odds[-1])])
         labels.append(distance.argmin(axis=0))
+        if start % 3:  # A narrow component within a wide one.
+            inside = np.abs(np.cumsum(count) / count.sum() - rng.uniform(0.1, 0.9)) < 0.1
+            labels.append(np.where(inside, k - 1, distance[:-1].argmin(axis=0)))
     for _ in range(4 * k * (basis.shape[1] > 1)):
         labels.append(by_rank(residual * (basis @ rng.standard_normal(basis.shape[1])), rng.dirichlet(20 * even * k)))
     return (np.array(labels)[:, None, :] == np.arange(k)[:, None]) + 1e-6
