@@ -32,8 +32,8 @@ def fit(given: Namespace) -> tuple[str, bool]:
     bayes = _pairs([*_chosen(given, _SAMPLING).items(), *_table_options(given).items(), *_bayes(given)])
     if given.ml and (unused := [*bayes, *_chosen(given, ("derive", "prob", "outpost"))]):
         raise ModelError(f"--ml samples no posterior, so it cannot take {listing(unused)}.")
-    if given.by and (unused := _chosen(given, ("derive", "report", "save"))):
-        raise ModelError(f"--{next(iter(unused))} is for one fit, so it cannot go with --by.")
+    if given.by and (unused := [*_chosen(given, ("derive", "report", "save"))]):
+        raise ModelError(f"--{unused[0]} is for one fit, so it cannot go with --by.")
     data = read_data(given.file, **_chosen(given, _READING))
     if isinstance(data.index, pd.RangeIndex):
         data.index = pd.RangeIndex(1, len(data) + 1)  # Messages then count rows as people do.

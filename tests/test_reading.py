@@ -131,7 +131,7 @@ def test_options_settle_what_is_open(write):
     assert read_data(write(amounts), decimal=",")["x"].tolist() == [1.234, 17]
     assert read_data(write(regions), missing="")["x"].tolist() == ["EU", "NA"]
     assert read_data(write(regions), missing="NA")["x"].isna().tolist() == [False, True]
-    assert read_data(write("y,x\n-99,1\n2,3\n"), missing=-99)["y"].isna().tolist() == [True, False]
+    assert read_data(write("y,x\n-99.0,1\n2,3\n"), missing=-99)["y"].isna().tolist() == [True, False]
     pd.testing.assert_frame_equal(read_data(write("a,b,c\n" + TEXT + "Total,18,\nnote\n"), header=2, footer=2), CLEAN)
     assert len(read_data(write(TEXT + "1,1,Total\n"), footer=0)) == 7
     with pytest.raises(ModelError, match="sheet does not apply"):

@@ -18,6 +18,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import ModelError
+from ..parallel import spread
 
 _NEVER_LEVELS = ["", ".", "#N/A", "<NA>", "NaN", "nan", "NaT", "\\N", "._"]
 _MAYBE_LEVELS = ["NA", "N/A", "n/a", "na", "NULL", "null"]
@@ -25,10 +26,14 @@ _SPECIAL_MISSING = [f".{letter}" for letter in string.ascii_letters]
 _SPACERS = " '\u00a0\u202f\u2019"
 _OTHER = {".": ",", ",": "."}
 _NUMBER = {
-    mark: rf"^[+\-\x{{2212}}]?(((\d+|[1-9]\d{{0,2}}([{other}{_SPACERS}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?|[Ii]nf)$"
+    mark: rf"^[+\-\x{{2212}}]?(((\d+|[1-9]\d{{0,2}}([{other}{_SPACERS}]\d{{3}})+)([{mark}]\d*)?|[{mark}]\d+)"
+    r"([eE][+-]?\d+)?|[Ii]nf)$"
     for mark, other in _OTHER.items()
 }
-_DATE = r"^(\d{1,2}[/.-]\d{1,2}[/.-]\d{4}|\d{1,2}/\d{1,2}/\d\d|\d{4}[/.-]\d\d?[/.-]\d\d?|\d\d?[ -]?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -]?\d{2,4})([ :T].*)?$"  # noqa: E501
+_DATE = (
+    r"^(\d\d?[/.-]\d\d?[/.-]\d{4}|\d\d?/\d\d?/\d\d|\d{4}[/.-]\d\d?[/.-]\d\d?"
+    r"|\d\d?[ -]?(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[ -]?\d{2,4})([ :T].*)?$"
+)
 _TOTAL = re.compile(r"(grand |overall )?(totals?|sum|mean|average)\s*(:|\(.*\))?", re.IGNORECASE)
 
 
@@ -50,7 +55,7 @@ class _Column:
     """One column's cells, and every way in which they could be numbers."""
 
     def __init__(self, name: str, cells: Any, lines: np.ndarray, missing: list[str] | None) -> None:
-        self.name, self.lines, self.settled = name, lines, missing is not None
+        self.name, self.lines, self.missing = name, lines, missing
         self.text = _without(cells, _NEVER_LEVELS if missing is None else ["", ".", *missing])
         self.values = _without(self.text, _MAYBE_LEVELS + _SPECIAL_MISSING) if missing is None else self.text
         self.plain = _cast(self.values, pa.float64())
@@ -87,11 +92,8 @@ class _Column:
             return self._numbers("."), None
         if decimal is not None:
             return (self._numbers(decimal) if decimal in marks else self.text), None
-        if len(marks) == 2:  # Such as 1,234 or 1.234.
-            if self.plain is None:
-                marks = habits
-            else:
-                marks = habits if sep == ";" else habits | {"."}
+        if len(marks) == 2:  # Such as 1,234 or 1.234. A point groups thousands only in files with semicolons.
+            marks = habits if self.plain is None or sep == ";" else habits | {"."}
         if marks == {"."} or (marks == {","} and sep != ","):
             return self._numbers(*marks), None
         question = f"which depends on the decimal mark. Name it, '.' or ',': {advice('decimal', ',')}"
@@ -103,11 +105,13 @@ class _Column:
             digits = pc.replace_substring_regex(digits, f"[{_OTHER[mark]}{_SPACERS}]", "")
             digits = pc.replace_substring(pc.replace_substring(digits, mark, "."), "\u2212", "-")
             numbers = digits.cast(pa.float64())
+        if codes := [float(text) for text in self.missing or () if re.fullmatch(r"-?\d+(\.\d*)?", text)]:
+            numbers = _without(numbers, codes)  # So that -99 also stands for -99.0.
         whole = not numbers.null_count and self._all(r"^[+-]?\d{1,15}$", digits)
         return numbers.cast(pa.int64()) if whole else numbers
 
     def _not_numbers(self) -> tuple[Any, tuple[str, str] | None]:
-        known = self.text if self.settled else _without(self.text, _MAYBE_LEVELS)
+        known = self.text if self.missing is not None else _without(self.text, _MAYBE_LEVELS)
         if self._all("(?i)^(true|false)$", known):
             return pc.equal(pc.utf8_lower(known), "true"), None
         if self._all(r"^\d{4}-\d\d-\d\d", known) and (dates := _cast(known, pa.timestamp("us"))) is not None:
@@ -135,8 +139,8 @@ def _tidy(cells: Any) -> Any:
     return composed.take(pc.index_in(cells, distinct))
 
 
-def _without(cells: Any, texts: list[str]) -> Any:
-    absent = pc.is_in(cells, pa.array(texts))
+def _without(cells: Any, values: list[Any]) -> Any:
+    absent = pc.is_in(cells, pa.array(values))
     return pc.if_else(absent, None, cells) if pc.any(absent).as_py() else cells
 
 
@@ -155,22 +159,23 @@ def typed_frame(
     if decimal not in (None, *_OTHER):
         raise ModelError(f"decimal must be '.' or ',', not {decimal!r}.")
     markers = None if missing is None else [str(text) for text in ([missing] if np.isscalar(missing) else missing)]
-    trimmed = [_tidy(cells) for cells in sheet.columns]
+    trimmed = spread(_tidy, sheet.columns)
     filled = [np.asarray(pc.binary_length(cells)) > 0 for cells in trimmed]
     keep = np.any(filled, axis=0)
     lines = sheet.line + 1 + np.flatnonzero(keep)
-    columns = []
+    named = []
     for j, (name, cells) in enumerate(zip(sheet.names, trimmed)):
         if name := unicodedata.normalize("NFC", name.strip()):
-            columns.append(_Column(name, cells if keep.all() else cells.filter(keep), lines, markers))
+            named.append((name, cells if keep.all() else cells.filter(keep)))
         elif j and filled[j].any():
             row = int(filled[j].argmax())
             raise ModelError(
                 f"line {sheet.line + 1 + row} has {cells[row].as_py()!r} in column {j + 1}, which has no name in the "
                 f"header, line {sheet.line}. Name the column, or if another line is the header, {advice('header', 2)}."
             )
+    columns = spread(lambda pair: _Column(*pair, lines, markers), named)
     habits = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
-    read = [column.read(decimal, habits, sheet.sep) for column in columns]
+    read = spread(lambda column: column.read(decimal, habits, sheet.sep), columns)
     frame = pd.DataFrame({j: values.to_pandas() for j, (values, _) in enumerate(read)}, copy=False)
     frame.columns = pd.Index([column.name for column in columns])
     for row in range(max(len(frame) - 4, 2), len(frame)) if check_total else ():  # Notes may follow the totals.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import os
 import re
 from pathlib import Path
@@ -53,7 +54,7 @@ def _read_index(path: Any) -> dict[str, slice]:
             raise ModelError(f"The name {name} in line {number} of {path} is taken. Rename it.")
         spans[name] = slice(int(entry[3]) - 1, int(entry[4]))
     ordered = sorted(spans.values(), key=lambda span: span.start)
-    if not ordered or any(a.stop > b.start for a, b in zip(ordered, ordered[1:])):
+    if not ordered or any(a.stop > b.start for a, b in itertools.pairwise(ordered)):
         raise ModelError(f"{path} is not a CODA index: it is empty, or gives two parameters the same lines.")
     return spans
 
@@ -67,8 +68,8 @@ def _read_chain(path: Any, spans: dict[str, slice]) -> pd.DataFrame:
     needed = max(span.stop for span in spans.values())
     if table.shape != (needed, 2):
         raise ModelError(
-            f"{path} has {len(table):,} lines of {table.shape[1]} numbers, but its index describes {needed:,} lines of 2. "
-            "It is cut short, or belongs to another index."
+            f"{path} has {len(table):,} lines of {table.shape[1]} numbers, but its index describes "
+            f"{needed:,} lines of 2. It is cut short, or belongs to another index."
         )
     if (bad := np.isnan(table).any(axis=1) | (table[:, 0] != np.round(table[:, 0]))).any():
         raise ModelError(f"Line {bad.argmax() + 1} of {path} is not a whole iteration number and a value.")

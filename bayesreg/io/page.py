@@ -20,7 +20,8 @@ from .provenance import provenance
 MOST_PLOTTED, _PER_FIGURE = 24, 6
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff; max-width: 62em; margin: 2em auto; padding: 0 1em; }
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; background: #fff; }
+body { max-width: 62em; margin: 2em auto; padding: 0 1em; }
 h1 { font-size: 1.6em; overflow-wrap: anywhere; }
 h2 { font-size: 1.2em; margin-top: 2em; border-bottom: 2px solid #1c1c1c; }
 nav a { margin-right: 1.2em; color: #0061a0; }

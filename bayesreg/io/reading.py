@@ -7,7 +7,7 @@ import io
 import itertools
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -101,7 +101,7 @@ def _text(file: Path, sep: str | None, encoding: str | None, header: int | None,
     lines = [line + "\n" for line in text.split("\n", _TOP + (header or 0))[: _TOP + (header or 0)]]
     sep = sep or max("\t;|,", key=lambda sep: _evenness(lines[(header or 1) - 1 :], sep))
     reader = csv.reader(lines, delimiter=sep, skipinitialspace=True)
-    top = {reader.line_num: row for row in reader}
+    top = dict((reader.line_num, row) for row in reader)
     line = _header_line(top, header)
     start = sum(map(len, lines[:line]))
     body = text[start:].encode() + b"\n"
@@ -153,7 +153,7 @@ def _check_quotes(body: str, sep: str, line: int) -> None:
         raise ModelError(f"a quotation mark in line {line + done + 1} is not closed at the end of its cell.") from None
 
 
-def _header_line(rows: dict[int, Sequence[str]], header: int | None) -> int:
+def _header_line(rows: Mapping[int, Sequence[str]], header: int | None) -> int:
     """The first line that is filled like the rows of the table, and not like a title."""
     filled = {line: [j for j, cell in enumerate(row) if cell.strip()] for line, row in rows.items()}
     if header is not None:

@@ -17,9 +17,9 @@ from ..design.expressions import plain_name
 from ..design.formula import terms
 from ..errors import ModelError, listing
 
-NUMPY = """abs absolute arccos arcsin arcsinh arctan arctanh cbrt ceil clip cos cosh digitize e exp exp2 expm1 fabs floor fmax
-fmin inf isfinite isin isnan log log10 log1p log2 logical_and logical_not logical_or max maximum mean median min minimum
-mod nan pi power reciprocal rint round sign sin sinh sqrt square std sum tan tanh trunc where""".split()  # noqa: SIM905
+NUMPY = """abs absolute arccos arcsin arcsinh arctan arctanh cbrt ceil clip cos cosh digitize e exp exp2 expm1 fabs
+floor fmax fmin inf isfinite isin isnan log log10 log1p log2 logical_and logical_not logical_or max maximum mean median
+min minimum mod nan pi power reciprocal rint round sign sin sinh sqrt square std sum tan tanh trunc where""".split()  # noqa: SIM905
 TRANSFORMS = """C I Q bs cc center cr cs exp exp2 log log10 log2 poly scale standardize Diff Helmert Poly Sum Treatment
 contr.SAS contr.custom contr.diff contr.helmert contr.poly contr.sum contr.treatment""".split()  # noqa: SIM905
 METHODS = "abs astype between clip isin max mean median min round std sum".split()  # noqa: SIM905
@@ -68,8 +68,8 @@ class Vetter:
         """The names for the formula. Of a module, it sees only the functions that it is allowed or given."""
         if absent := sorted(self.needed - functions.keys()):
             raise ModelError(
-                f"The formula uses {listing(absent)}, which a saved result cannot hold. If you know and trust each, pass "
-                f"it in: bayesreg.load(path, functions={{{absent[0]!r}: ...}})."
+                f"The formula uses {listing(absent)}, which a saved result cannot hold. If you know and trust each, "
+                f"pass it in: bayesreg.load(path, functions={{{absent[0]!r}: ...}})."
             )
         rebuilt = {*self.aliases, *(name.partition(".")[0] for name in self.needed)}
         scope = dict(self.constants)
