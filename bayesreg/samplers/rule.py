@@ -17,6 +17,7 @@ from ..posterior.convergence import LEAST_ESS, least_ess
 from ..priors.joint import JointPrior
 from ..targets.base import Target
 from ..targets.dense import DenseTarget
+from ..targets.mixture import MixtureTarget
 from . import chains, conjugate
 from .ars import AdaptiveRejection
 from .base import Sampler, repeated
@@ -24,6 +25,7 @@ from .chains import Run
 from .gamerman import Gamerman
 from .hamiltonian import Hamiltonian
 from .independence import Independence
+from .memberships import Memberships
 from .proposal import Proposal
 from .random_walk import RandomWalk
 
@@ -55,6 +57,8 @@ class Workshop:
             return "it is for models without groups, and priors without bounds on the coefficients"
         if name == "gamerman" and not (self.model.small_sampler == "gamerman" and self.model.coefficients):
             return "it needs the coefficients and diagonal weights of a generalised linear model"
+        if isinstance(target, MixtureTarget) and target.separation < 3:
+            return "it cannot let components trade places, and here two have nearly the same mean"
         if name == "im" and target.dim > _MOST_PROPOSED:
             return f"it would accept nothing with over {_MOST_PROPOSED:,} parameters"
         return ""
@@ -64,6 +68,9 @@ class Workshop:
             assert self.model.least_squares is not None
             return conjugate.Conjugate(self.model.least_squares, self.prior)
         target = self.target
+        if name == "memberships":
+            assert isinstance(target, MixtureTarget)
+            return Memberships(target, self.proposal, self.rng)
         between_modes = self.proposal if target.modes else None
         if name in ("hmc", "careful hmc"):
             return Hamiltonian(target, between_modes, self.rng, 0.85 if name == "hmc" else 0.98)
@@ -84,7 +91,13 @@ class Workshop:
             yield "conjugate", ""
             return
         reason, model, target = "", self.model, self.target
-        if isinstance(target, DenseTarget):
+        if isinstance(target, MixtureTarget):
+            if target.regular and self.proposal.efficiency > 0.1:
+                yield "repeated im", ""
+            yield "memberships", ""
+            if not target.regular:
+                return
+        elif isinstance(target, DenseTarget):
             small = model.size <= SMALL_ROWS and len(model.coefficients) <= SMALL_COEFFICIENTS
             first = model.small_sampler if small else None
             if first and (target.modes or self.obstacle(first)):
