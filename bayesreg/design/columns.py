@@ -124,7 +124,7 @@ def refuse_disguised_text(name: str, values: pd.Categorical) -> None:
 
 
 def twin_levels(levels: Sequence[Any]) -> str:
-    """The levels that differ only in case, spaces, a last full stop or Unicode form, in words. Empty if there are none."""
+    """In words, the levels that differ only in case, spaces, a last full stop or Unicode form. Empty if none do."""
     alike: dict[str, list[str]] = {}
     for level in levels:
         if isinstance(level, str):

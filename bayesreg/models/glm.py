@@ -60,6 +60,12 @@ class GLM(GLMRows):
             return (
                 "The model fits every observation exactly, so the maximum likelihood estimate of the dispersion is 0."
             )
+        if self.no_extra_variation and self.ml.converged and not self.ml.infinite:
+            simpler = "poisson" if self.distribution.response == "count" else "binomial"
+            return (
+                "The maximum likelihood estimate of the dispersion is 0: the counts vary no more than "
+                f"family='{simpler}' allows."
+            )
         return super().ml_doubt()
 
     def ml_coefficients(self) -> tuple[Floats, Floats]:

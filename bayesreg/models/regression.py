@@ -65,8 +65,8 @@ class Regression(Maximised):
         )
 
     def _ml_variances(self) -> Floats:
-        if doubt := self.ml_doubt():
-            raise ModelError(f"relvar= needs the maximum likelihood variances. {doubt} Give sd= or var=.")
+        if self.ml.infinite or not self.ml.converged:
+            raise ModelError(f"relvar= needs the maximum likelihood variances. {self.ml_doubt()} Give sd= or var=.")
         return np.diag(self.ml.covariance)
 
     def auxiliary_priors(self, options: Options) -> list[Assignment]:
