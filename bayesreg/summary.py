@@ -32,6 +32,8 @@ class Summary(Exports):
     independent = False
     """Whether the draws are exact and independent, and so need no test of convergence."""
     divergences = 0
+    _source: Summary | None = None
+    """The result that these draws were taken from, which knows more of them than they show."""
 
     def __init__(self, draws: pd.DataFrame | None, table_options: TableOptions, notes: Notes) -> None:
         self._draws, self.table_options, self.notes = draws, table_options, notes
@@ -68,14 +70,16 @@ class Summary(Exports):
         builders = PosteriorTables(self.chains, self.table_options, self._tail_indices).builders()
         return builders | {"Convergence": lambda: convergence.table(self.chains)}
 
-    @property
+    @functools.cached_property
     def _tail_indices(self) -> Mapping[str, float]:
-        return {}
+        """The order from which theory shows a parameter's moments to be infinite."""
+        return self._source._tail_indices if self._source else {}
 
     def _complaints(self) -> list[str]:
         measured = self.tables["Convergence"]
         undefined = [name for name in self.derived if measured.loc[name].isna().any()]  # A condition never met, say.
-        return convergence.complaints(measured.drop(undefined), self.divergences)
+        found = convergence.complaints(measured.drop(undefined), self.divergences)
+        return found or (self._source._complaints() if self._source else [])
 
     @functools.cached_property
     def verdict(self) -> str:
@@ -189,7 +193,11 @@ def frame_of_draws(draws: Any) -> pd.DataFrame:
 
 def summarize(draws: Any, **table_options: Any) -> Summary:
     """The posterior tables of a frame of draws or its file. It takes `diagnostics`, `statistics`, `alpha` and `percent`."""
-    return Summary(frame_of_draws(draws), read_table_options(table_options), Notes())._judged()
+    summary = Summary(frame_of_draws(draws), read_table_options(table_options), Notes())
+    if isinstance(draws, Summary):
+        summary._source, summary.derived, summary.notes = draws, draws.derived, Notes(draws.notes)
+        summary.independent, summary.divergences = draws.independent, draws.divergences
+    return summary._judged()
 
 
 def prob(draws: Any, expr: str) -> Probability:

@@ -54,6 +54,8 @@ def spectrum_at_zero(draws: Floats) -> float:
     if len(means) < 8 or not np.ptp(means) > 0:
         return math.nan
     power = np.abs(fft.rfft(means - means.mean())[1:]) ** 2 / len(means)
+    if not power.all():  # An exact cycle: the regression has no maximum.
+        return math.nan
     x = np.column_stack([np.ones(len(power)), np.arange(1, len(power) + 1) / len(means)])
     solver, beta = np.linalg.pinv(x), np.array([math.log(power.mean()), 0.0])
     for _ in range(1000):

@@ -12,14 +12,12 @@ from ..errors import ModelError, listing
 BOOKKEEPING = ("Iteration", "Chain", "LogLike", "LogPost")
 
 
-_SPELLINGS = {
-    "chain": "Chain",
+_SPELLINGS = {name.lower(): name for name in BOOKKEEPING} | {
     ".chain": "Chain",
-    "iteration": "Iteration",
     ".iteration": "Iteration",
     "draw": "Iteration",
 }
-"""As ArviZ and R's posterior package write them."""
+"""In lower case, with ArviZ's and those of R's posterior package."""
 
 
 def flattened(frame: pd.DataFrame) -> pd.DataFrame:
@@ -33,7 +31,7 @@ def flattened(frame: pd.DataFrame) -> pd.DataFrame:
         )
     for name in frame.columns:
         ours = _SPELLINGS.get(name.lower())
-        if ours and ours not in frame and types.is_integer_dtype(frame[name]):
+        if ours and ours not in frame and (name != "draw" or types.is_integer_dtype(frame[name])):
             frame = frame.rename(columns={name: ours})
     return frame.drop(columns=".draw", errors="ignore")
 
