@@ -209,5 +209,6 @@ def _report(table: pd.DataFrame) -> None:
         )
     if len(notes := table["Notes"][table["Notes"] != ""]):
         warn(
-            f"{len(notes):,} of {len(table):,} fits have notes: see the Notes column. Most often: {notes.mode().iloc[0]}"
+            f"{len(notes):,} of {len(table):,} fits have notes: see the Notes column. "
+            f"Most often: {notes.mode().iloc[0]}"
         )

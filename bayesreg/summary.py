@@ -89,13 +89,15 @@ class Summary(Exports):
         if self.independent:
             return "Converged: the draws are exact and independent."
         if complaints := self._complaints():
-            verdict = f"NOT CONVERGED: {'; '.join(complaints)}. Do not rely on these results. Raise nmc and nbi, or use stronger priors."
+            advice = "Do not rely on these results. Raise nmc and nbi, or use stronger priors."
+            verdict = f"NOT CONVERGED: {'; '.join(complaints)}. {advice}"
             self.notes[:] = [note for note in self.notes if note == verdict or not note.startswith("NOT CONVERGED")]
             self.notes.add(verdict)
             return verdict
         measured = self.tables["Convergence"]
         least = measured[["BulkESS", "TailESS"]].min(axis=None)
-        return f"Converged: R-hat is at most {measured['Rhat'].max():.3f}, and the bulk and tail ESS at least {least:,.0f}."
+        most = measured["Rhat"].max()
+        return f"Converged: R-hat is at most {most:.3f}, and the bulk and tail ESS at least {least:,.0f}."
 
     @property
     def converged(self) -> bool:
@@ -103,7 +105,7 @@ class Summary(Exports):
         return self.draws is not None and self.verdict.startswith("Converged")
 
     def _judged(self) -> Self:
-        """Warn now if the chains have not converged. Where they plainly have, the exact measures wait until asked for."""
+        """Warn now if the chains have not converged. Where they plainly have, the exact measures can wait."""
         if (
             self._draws is not None
             and not self.independent
@@ -192,7 +194,7 @@ def frame_of_draws(draws: Any) -> pd.DataFrame:
 
 
 def summarize(draws: Any, **table_options: Any) -> Summary:
-    """The posterior tables of a frame of draws or its file. It takes `diagnostics`, `statistics`, `alpha` and `percent`."""
+    """The tables of draws: a frame, a file or a result. It takes `diagnostics`, `statistics`, `alpha` and `percent`."""
     summary = Summary(frame_of_draws(draws), read_table_options(table_options), Notes())
     if isinstance(draws, Summary):
         summary._source, summary.derived, summary.notes = draws, draws.derived, Notes(draws.notes)

@@ -84,9 +84,17 @@ def test_expressions():
 
 @pytest.mark.parametrize(
     "expr, words",
-    [("a", "not a condition"), ("A > 0", "Did you mean 'a'"), ("log(a) > 0", "undefined"), ("a^2 > 1", r"\*\*"),
-     ("a > 0 & a < 1", "whole conditions"), ("open('x') > 0", "Unknown function"), ("a = 0", "Cannot read"), (3, "is text")],
-)  # fmt: skip
+    [
+        ("a", "not a condition"),
+        ("A > 0", "Did you mean 'a'"),
+        ("log(a) > 0", "undefined"),
+        ("a^2 > 1", r"\*\*"),
+        ("a > 0 & a < 1", "whole conditions"),
+        ("open('x') > 0", "Unknown function"),
+        ("a = 0", "Cannot read"),
+        (3, "is text"),
+    ],
+)
 def test_bad_expressions(expr, words):
     with pytest.raises(ModelError, match=words):
         prob(DRAWS, expr)
@@ -102,9 +110,15 @@ def test_the_layout_of_the_draws_changes_nothing():
 
 @pytest.mark.parametrize(
     "draws, words",
-    [(DRAWS[:0], "no draws"), (DRAWS[1:], "equally long"), (DRAWS.drop(columns="Chain"), "twice"),
-     (DRAWS.assign(a="x"), "not numeric"), (DRAWS[["Chain"]], "no parameter"), (DRAWS.assign(Iteration=np.nan), "Iteration")],
-)  # fmt: skip
+    [
+        (DRAWS[:0], "no draws"),
+        (DRAWS[1:], "equally long"),
+        (DRAWS.drop(columns="Chain"), "twice"),
+        (DRAWS.assign(a="x"), "not numeric"),
+        (DRAWS[["Chain"]], "no parameter"),
+        (DRAWS.assign(Iteration=np.nan), "Iteration"),
+    ],
+)
 def test_bad_draws(draws, words):
     with pytest.raises(ModelError, match=words):
         summarize(draws)

@@ -71,9 +71,15 @@ def test_rows_without_a_group_and_differing_references_are_noted():
 
 @pytest.mark.parametrize(
     "arguments, words",
-    [(dict(by="subject"), "'Subject'"), (dict(by=[]), "name of a column"), (dict(by=SLEEP["Days"]), "name of a column"),
-     (dict(by="Subject", executor=2), "executor="), (dict(executor=2), "by="), (dict(by="site"), "case or spaces")],
-)  # fmt: skip
+    [
+        (dict(by="subject"), "'Subject'"),
+        (dict(by=[]), "name of a column"),
+        (dict(by=SLEEP["Days"]), "name of a column"),
+        (dict(by="Subject", executor=2), "executor="),
+        (dict(executor=2), "by="),
+        (dict(by="site"), "case or spaces"),
+    ],
+)
 def test_bad_groups(arguments, words):
     with pytest.raises(ModelError, match=words):
         fit("Reaction ~ Days", SLEEP.assign(site=["a", "A "] * 30), **arguments)
@@ -137,11 +143,22 @@ def test_maximum_likelihood_alone_and_the_callers_functions():
 
 @pytest.mark.parametrize(
     "arguments, words",
-    [(dict(replicates=0), "at least 1"), (dict(replicates=[1, 1]), "twice"), (dict(prob="arm > 0"), "dict"),
-     (dict(prob=None), "nothing to record"), (dict(prob={"Error": "arm > 0"}), "Error"), (dict(prob={"p": "arm >"}), "Cannot read"),
-     (dict(famly="normal"), "'family'"), (dict(by="arm"), "Unknown"), (dict(bayes={"SEED": 2}), "once"), (dict(bayes=None), "posterior"),
-     (dict(bayes={"outpost": "draws.csv"}), "outpost"), (dict(formula="y"), "form"), (dict(generate=SLEEP.to_dict()), "function")],
-)  # fmt: skip
+    [
+        (dict(replicates=0), "at least 1"),
+        (dict(replicates=[1, 1]), "twice"),
+        (dict(prob="arm > 0"), "dict"),
+        (dict(prob=None), "nothing to record"),
+        (dict(prob={"Error": "arm > 0"}), "Error"),
+        (dict(prob={"p": "arm >"}), "Cannot read"),
+        (dict(famly="normal"), "'family'"),
+        (dict(by="arm"), "Unknown"),
+        (dict(bayes={"SEED": 2}), "once"),
+        (dict(bayes=None), "posterior"),
+        (dict(bayes={"outpost": "draws.csv"}), "outpost"),
+        (dict(formula="y"), "form"),
+        (dict(generate=SLEEP.to_dict()), "function"),
+    ],
+)
 def test_bad_simulations_are_refused_before_any_fit(arguments, words):
     with pytest.raises(ModelError, match=words):
         trials(**arguments)

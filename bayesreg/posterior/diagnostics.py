@@ -35,7 +35,7 @@ def correlation_time(chains: Floats) -> float:
 
 
 def cautious_correlation_time(chains: Floats) -> float:
-    """Geyer's initial monotone sequence estimate. Unlike SAS's, it does not stop at one lag that happens to be small."""
+    """Geyer's initial monotone sequence estimate. Unlike SAS's, it does not stop at a single small lag."""
     n = chains.shape[1]
     for most in (7, 63, n - 1):
         r = autocorrelations(chains, min(most, n - 1))
@@ -72,7 +72,7 @@ def _least_of(p: float, count: int) -> float:
 
 
 def geweke(chains: Floats, frac1: float, frac2: float) -> tuple[float, float]:
-    """z for the means of the first and last parts of the chain where they differ most, and p allowing for that choice."""
+    """z for the first and last parts of the chain where their means differ most, and p allowing for that choice."""
     n = chains.shape[1]
     parts = chains[:, : int(frac1 * n)], chains[:, n - int(frac2 * n) :]
     if min(part.shape[1] for part in parts) < 8:

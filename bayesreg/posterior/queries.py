@@ -18,15 +18,16 @@ from ..errors import ModelError, unknown
 from .diagnostics import cautious_correlation_time
 from .draws import chain_order, numbers
 
+_FROM_NUMPY = ("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "abs", "sign", "where")
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{name: getattr(np, name) for name in ("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "abs", "sign", "where")},
+    **{name: getattr(np, name) for name in _FROM_NUMPY},
     **dict.fromkeys(("max", "maximum"), lambda *values: functools.reduce(np.maximum, values)),
     **dict.fromkeys(("min", "minimum"), lambda *values: functools.reduce(np.minimum, values)),
     "logit": special.logit, "expit": special.expit, "logistic": special.expit, "probnorm": special.ndtr,
 }  # fmt: skip
 _ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide, ast.Pow: np.power}
-_COMPARISONS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge, ast.Eq: operator.eq,
-                ast.NotEq: operator.ne}  # fmt: skip
+_COMPARISONS = {ast.Lt: operator.lt, ast.LtE: operator.le, ast.Gt: operator.gt, ast.GtE: operator.ge,
+                ast.Eq: operator.eq, ast.NotEq: operator.ne}  # fmt: skip
 _LOGIC = {ast.And: np.logical_and, ast.BitAnd: np.logical_and, ast.Or: np.logical_or, ast.BitOr: np.logical_or}
 
 

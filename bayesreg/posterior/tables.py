@@ -48,7 +48,7 @@ class Tables(Mapping[str, pd.DataFrame]):
 
 
 class PosteriorTables:
-    """`chains` has a row per chain for each parameter. `tail_indices` is the order from which its moments are infinite."""
+    """Each parameter has a row per chain in `chains`, and moments that are infinite from its `tail_indices` on."""
 
     def __init__(self, chains: Mapping[str, Floats], options: TableOptions, tail_indices: Mapping[str, float]) -> None:
         self.chains, self.options = chains, options
@@ -64,7 +64,8 @@ class PosteriorTables:
         checks: dict[str, tuple[str, Callable[..., pd.DataFrame]]] = {
             "autocorr": ("AutoCorr", self.autocorrelations), "gelman": ("Gelman", self.gelman),
             "geweke": ("Geweke", self.geweke), "raftery": ("Raftery", self.raftery),
-            "heidelberger": ("Heidelberger", self.heidelberger), "ess": ("ESS", self.ess), "mcse": ("MCError", self.mcse),
+            "heidelberger": ("Heidelberger", self.heidelberger), "ess": ("ESS", self.ess),
+            "mcse": ("MCError", self.mcse),
         }  # fmt: skip
         chosen = self.options.diagnostics
         builders: dict[str, Builder] = {
@@ -159,7 +160,7 @@ class PosteriorTables:
         rows = self._each(
             lambda v: diagnostics.raftery_lewis(v, quantile, accuracy, probability, epsilon), (np.nan, np.nan)
         )
-        note = f"Counts are of kept draws. Quantile={quantile:g} Accuracy=+/-{accuracy:g} Probability={probability:g} Epsilon={epsilon:g}."
+        note = f"Quantile={quantile:g} Accuracy=+/-{accuracy:g} Probability={probability:g} Epsilon={epsilon:g}."
         note += f" It needs at least {minimum:,} draws." * (self.count * self.length < minimum)
         rows = [(burn, total, minimum, total / minimum) for burn, total in rows]
         table = self._table(rows, ["BurnIn", "Total", "Minimum", "Dependence"], "Raftery-Lewis Diagnostics", note)

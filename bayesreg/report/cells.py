@@ -9,10 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-_HEADINGS = {"StdErr": "Standard Error", "StdDev": "Standard Deviation", "HPDLower": "HPD Lower", "HPDUpper": "HPD Upper",
-             "CorrTime": "Autocorrelation Time", "BulkESS": "Bulk ESS", "TailESS": "Tail ESS", "Rhat": "R-hat",
-             "BurnIn": "Burn-In", "HalfWidth": "Half-Width", "RelativeHalfWidth": "Relative Half-Width",
-             "Dependence": "Dependence Factor"}  # fmt: skip
+_HEADINGS = {
+    "StdErr": "Standard Error", "StdDev": "Standard Deviation", "HPDLower": "HPD Lower", "HPDUpper": "HPD Upper",
+    "CorrTime": "Autocorrelation Time", "BulkESS": "Bulk ESS", "TailESS": "Tail ESS", "Rhat": "R-hat",
+    "BurnIn": "Burn-In", "HalfWidth": "Half-Width", "RelativeHalfWidth": "Relative Half-Width",
+    "Dependence": "Dependence Factor",
+}  # fmt: skip
 _DECIMALS = {"ESS": 1, "BulkESS": 1, "TailESS": 1, "z": 4, "Efficiency": 4, "CorrTime": 4}
 _FIXED_TABLES = ("Posterior Correlation Matrix", "Posterior Autocorrelations")
 MOST_MATRIX, MOST_ROWS = 40, 2500
@@ -39,7 +41,7 @@ def number(value: Any, decimals: int | None = None) -> str:
         return "." if math.isnan(value) else "Infinity" if value > 0 else "-Infinity"
     if decimals is not None or value == 0:
         return f"{float(value):z.{decimals or 4}f}"
-    size = math.floor(math.log10(abs(value)))
+    size = math.floor(math.log10(abs(float(value))))
     return f"{value:.{min(max(4, 3 - size), max(7 - size, 0))}f}" if -4 <= size < 15 else f"{value:.4e}"
 
 

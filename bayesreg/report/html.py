@@ -38,4 +38,5 @@ def table_html(table: Cells) -> str:
     head = f"<thead>{row(table.header, len(table.header))}</thead>" if table.header else ""
     body = "".join(row(texts, table.labels) for texts in aligned(table, "\N{FIGURE SPACE}", "\N{PUNCTUATION SPACE}"))
     note = f'<p class="note">{escape(table.note)}</p>' if table.note else ""
-    return f'<div class="table"><table><caption>{escape(table.title)}</caption>{head}<tbody>{body}</tbody></table></div>{note}\n'
+    caption = f"<caption>{escape(table.title)}</caption>"
+    return f'<div class="table"><table>{caption}{head}<tbody>{body}</tbody></table></div>{note}\n'

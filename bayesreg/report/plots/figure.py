@@ -21,7 +21,7 @@ class Figure(matplotlib.figure.Figure):
         FigureCanvasAgg(self)
 
     def finish(self) -> None:
-        """Take the labels so far as plain text, so that `$` is a dollar sign. The first drawing does this at the latest."""
+        """Take the labels so far as plain text, `$` included. The first drawing does this at the latest."""
         if self._finished:
             return
         self._finished = True
