@@ -10,36 +10,41 @@ from ..design import Rows
 from ..design.columns import at_rows
 from ..errors import ModelError, listing
 from ..models.regression import Regression
+from .outcome import without_groups
 
 _TOLERANCE = 1e-6
 
 
 def not_estimable(model: Regression, rows: Rows) -> Bools:
     """The rows whose aliased columns are not the same combination of the others as they were in the fitted rows."""
+    model = without_groups(model)
     if not model.aliased:
         return np.zeros(len(rows.labels), bool)
     design = model.design
-    aliased = [design.names.index(name) for name in model.aliased]
+    left_out = np.setdiff1d(np.arange(len(design.names)), model.kept)
+    aliased = [j for j in left_out if model.absorbed is None or design.names[j] != "Intercept"]
     fitted, new = design.patterns[design.pattern[model.rows]], rows.matrix
     size = np.abs(fitted).max(axis=0)
     size[size == 0] = 1.0
+    if model.absorbed is not None:  # The relation holds only up to a constant, which a baseline takes up.
+        means = pd.DataFrame(fitted).groupby(model.absorbed).transform("mean").to_numpy()
+        fitted, new = fitted - means, new - _baselines(model, rows, means)
+    fitted, new = fitted / size, new / size
+    relation = np.linalg.lstsq(fitted[:, model.kept], fitted[:, aliased])[0]
+    scale = 1 + np.abs(new[:, model.kept]) @ np.abs(relation)
+    return ~(np.abs(new[:, aliased] - new[:, model.kept] @ relation) <= _TOLERANCE * scale).all(axis=1)
 
-    def departure(fitted: Floats, new: Floats) -> Bools:
-        fitted, new = fitted / size, new / size
-        relation = np.linalg.lstsq(fitted[:, model.kept], fitted[:, aliased])[0]
-        scale = 1 + np.abs(new[:, model.kept]) @ np.abs(relation)
-        return np.asarray((np.abs(new[:, aliased] - new[:, model.kept] @ relation) > _TOLERANCE * scale).any(axis=1))
 
-    if departure(fitted, fitted).any():  # The relation holds only up to a constant, which a baseline absorbs.
-        codes = design.strata.codes[model.rows] if design.strata else np.zeros(len(fitted), np.int64)
-        means = pd.DataFrame(fitted).groupby(codes).mean()
-        theirs = np.zeros(len(new), np.int64)
-        if design.strata and rows.strata:
-            known = {level: code for code, level in enumerate(design.strata.levels)}
-            theirs = np.array([known.get(level, -1) for level in rows.strata.levels])[rows.strata.codes]
-        centred = new - means.reindex(theirs).to_numpy()
-        return departure(fitted - means.loc[codes].to_numpy(), centred) | np.isnan(centred).any(axis=1)
-    return departure(fitted, new)
+def _baselines(model: Regression, rows: Rows, means: Floats) -> Floats:
+    """The mean of each new row's own choice set, or that of the fitted rows in its stratum (`means`, by fitted row)."""
+    strata = model.design.strata
+    if hasattr(model, "sets"):
+        return np.asarray(pd.DataFrame(rows.matrix).groupby(model.sets(rows)).transform("mean"))
+    if strata is None or rows.strata is None:
+        return means[:1]
+    known = {level: code for code, level in enumerate(strata.levels)}
+    codes = np.array([known.get(level, -1) for level in rows.strata.levels])[rows.strata.codes]
+    return np.asarray(pd.DataFrame(means).groupby(strata.codes[model.rows]).first().reindex(codes))
 
 
 def require_estimable(model: Regression, rows: Rows, what: str = "a prediction") -> None:

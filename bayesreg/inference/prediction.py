@@ -70,7 +70,7 @@ def presented(
 def totals(predictor: Predictor, codes: Ints) -> Floats:
     """Sums within each draw. A frequency repeats its row, and each copy has a new response of its own."""
     freq = frequencies(predictor)
-    if predictor.kind != "response" or (freq == 1).all():
+    if predictor.kind != "response" or (freq == 1).all() or predictor.model.design.spec.extra:
         return predictor.sums(codes, freq)
     index = copies(freq)
     sums = predictor.on(index).sums(codes[index], np.ones(len(index)))

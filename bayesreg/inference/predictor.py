@@ -16,6 +16,7 @@ from ..errors import ModelError, unknown
 from ..models.base import Model
 from ..models.regression import Regression
 from ..parallel import one_blas_thread, spread
+from .outcome import without_groups
 
 R = TypeVar("R")
 
@@ -85,10 +86,14 @@ class Predictor:
         if self.kind == "response":
             return np.hstack([self._simulated(start) for start in range(part.start, part.stop, STREAM)])
         eta = self.link(part)
+        if self.kind == "link" and eta.ndim > 2:
+            raise ModelError("A mixture has a linear predictor for each component. Use kind='mean' or 'response'.")
         return eta if self.kind == "link" else self.model.mean(eta, self.x)
 
     def _simulated(self, start: int) -> Floats:
         part = slice(start, min(start + STREAM, self.size))
+        if hasattr(base := without_groups(self.model), "choices"):  # The rows of a choice set are drawn together.
+            return np.asarray(base.choices(self.link, self.rows, part, self.seed))
         rng = np.random.default_rng([self.seed, 0x70726564, start])
         return np.asarray(self.model.simulate(self.link(part), self.x, self.rows, part, rng), float)
 

@@ -1,0 +1,65 @@
+"""Whether models give densities of the same observations, without which no criterion can compare them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..errors import ModelError
+from ..models.base import Model
+from ..models.regression import Regression
+from .outcome import has_pointwise_terms, observations, outcome, without_groups
+
+
+def require_same_footing(models: Mapping[Any, Model]) -> str:
+    """Raises `ModelError` if two cannot be compared. Gives a note if that cannot be checked."""
+    (name, first), *others = models.items()
+    for other_name, other in others:
+        if isinstance(first, Regression) and isinstance(other, Regression):
+            reason = _difference(first, other)
+        else:
+            reason = "" if type(first) is type(other) else "nothing shows that they describe the same observations."
+        if reason:
+            raise ModelError(f"{name!r} and {other_name!r} cannot be compared: {reason}")
+    if isinstance(first, Regression):
+        return ""
+    return "These models have no formula, so check yourself that each is the full density of the same data."
+
+
+def _difference(a: Regression, b: Regression) -> str:
+    if has_pointwise_terms(a) != has_pointwise_terms(b):
+        return (
+            "one has a partial likelihood and the other a full one. For proportional hazards with a full "
+            "likelihood, use family='piecewise'."
+        )
+    one, two = a.design, b.design
+    same_rows = len(one.spec.data) != len(two.spec.data) or np.array_equal(one.positions, two.positions)
+    if one.size != two.size or not same_rows or not np.array_equal(one.freq, two.freq):
+        return (
+            f"they use different rows or frequencies ({one.size:,} and {two.size:,} rows). Drop the rows with missing "
+            "values first, and fit both to what is left."
+        )
+    first, second = outcome(a), outcome(b)
+    both_binomial = first.trials is not None and second.trials is not None
+    if not all(np.allclose(u, v, rtol=1e-12, atol=0) for u, v in zip(first[: 3 + both_binomial], second)):
+        if one.left.text == two.left.text:
+            return f"the values of {one.left.text} differ. Fit both to the same rows, in the same order."
+        return (
+            f"{one.left.text} and {two.left.text} are different responses. Model the same one in both: for a log "
+            "scale, use a log link or family='lognormal'."
+        )
+    if not np.array_equal(observations(a), observations(b)):
+        return "one gives the probability of each choice, and the other that of every row."
+    if first.discrete != second.discrete:
+        return "one gives probabilities of counts and the other a density, which depends on the response's units."
+    if (first.discrete or not has_pointwise_terms(a)) and not np.array_equal(one.weight, two.weight):
+        return "their weights differ, and here a weight is a power of the likelihood."
+    if not has_pointwise_terms(a) and not _same_risk_sets(a, b):
+        return "partial likelihoods with different strata, or different treatments of ties, describe different events."
+    return ""
+
+
+def _same_risk_sets(a: Regression, b: Regression) -> bool:
+    return without_groups(a).ties == without_groups(b).ties

@@ -1,0 +1,186 @@
+"""How much the prior mattered: parameter by parameter, and by refitting under other priors."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..analysis import Posterior
+from ..arrays import Floats
+from ..errors import ModelError, listing, warn
+from ..models.mixtures.finite import MixtureModel
+from ..models.regression import Regression
+from ..posterior.distances import kernel
+from ..posterior.estimates import ESTIMATE_COLUMNS, estimate_rows, moments
+from ..priors import Mixture, Normal, Prior, StudentT
+from ..priors.joint import JointPrior
+from ..report.findings import Findings
+from ..report.plots import sensitivity as plots
+from ..sensitivity import hellinger, shrinkage_remark
+from ..summary import Summary
+from .outcome import observations, outcome, without_groups
+
+_PRIOR_DRAWS = 20_000
+
+
+def by_parameter(posterior: Posterior, names: list[str], clones: pd.DataFrame | None) -> Findings:
+    """`clones` is the table of data cloning, if there is one."""
+    model, prior = posterior.model, posterior.prior
+    printed, tails = model.publish(posterior.run.x), model.tail_indices(prior)
+    estimate, variance = _likelihood_alone(posterior, clones)
+    sizes = prior_sizes(posterior, variance)
+    rows, pairs, remarks = [], {}, dict[str, list[str]]()
+    for name in names:
+        draws, before = printed[name], _prior_draws(posterior, name)
+        mean, sd = moments(np.sort(draws)[None], tails.get(name, math.inf))[0]
+        centre, mle, distance, ratio = math.nan, estimate.get(name, math.nan), math.nan, math.nan
+        if before is None:
+            remarks.setdefault("there is no proper prior of its own to measure from.", []).append(name)
+        else:
+            centre, pairs[name] = _prior_centre(prior, name, before), (before, draws)
+            distance = hellinger(before, draws, "kde" if len(np.unique(before[:500])) > 400 else "binned")
+            if math.isfinite(mle + mean):
+                ratio = (mean - centre) / (mle - centre) if abs(mle - centre) > 1e-6 * draws.std() else math.nan
+                if remark := shrinkage_remark(ratio):
+                    remarks.setdefault(remark[0].lower() + remark[1:], []).append(name)
+        rows.append([centre, mle, mean, sd, ratio, distance, sizes.get(name, math.nan)])
+    columns = ["PriorMean", "MLE", "Mean", "StdDev", "Shrinkage", "Hellinger", "PriorESS"]
+    table = pd.DataFrame(rows, pd.Index(names, name="Parameter"), columns)
+    notes = [
+        "Shrinkage is 1 where the data decide and 0 where the prior does. Hellinger is the distance from the prior to "
+        "the posterior. PriorESS is the number of observations like these that the prior is worth.",
+        *(f"For {listing(which)}: {remark}" for remark, which in remarks.items()),
+    ]
+    if clones is not None:
+        last = clones.groupby(level="Parameter", sort=False).tail(1).droplevel("k")
+        table = table.join(last[["Mean", "Identified"]].rename(columns={"Mean": "CloneMean"}))
+        notes += clones.attrs["doubts"]
+    return Findings.of(table, "Prior Sensitivity", notes, functools.partial(_prior_figure, pairs))
+
+
+def _prior_figure(pairs: Mapping[str, tuple[Floats, Floats]]) -> Any:
+    if not pairs:
+        raise ModelError("No parameter has a proper prior to draw.")
+    return plots.prior_and_posterior({name: (kernel(*pair), pair[1]) for name, pair in pairs.items()})
+
+
+def _likelihood_alone(posterior: Posterior, clones: pd.DataFrame | None) -> tuple[dict[str, float], dict[str, float]]:
+    """Maximum likelihood estimates and their variances: the model's own, or else those that cloning shows."""
+    model = posterior.model
+    if without_groups(model) is model:
+        with contextlib.suppress(ModelError):
+            return model.ml_values(), dict(zip((p.name for p in model.parameters), np.diag(model.ml.covariance)))
+    if clones is None:
+        return {}, {}
+    last = clones.groupby(level="Parameter").tail(1).droplevel("k").query("Identified")
+    return last["Mean"].to_dict(), last["ScaledVariance"].to_dict()
+
+
+def _prior_draws(posterior: Posterior, name: str) -> Floats | None:
+    """From a parameter's own proper prior, on the scale that is printed."""
+    prior = posterior.prior
+    if name not in prior.names or (own := prior.marginal(index := prior.names.index(name))) is None:
+        return None
+    assignment, x = prior.of(index), posterior.run.x[:50]
+    if isinstance(posterior.model, MixtureModel) or not np.array_equal(posterior.model.publish(x)[name], x[:, index]):
+        return None  # The prior is on components before they are ordered, or on a partial correlation.
+    assert assignment is not None
+    with np.errstate(all="ignore"):
+        draws = own.sample(_PRIOR_DRAWS, [posterior.options.seed, index])
+        draws = np.exp(draws) if assignment.on_log else draws ** (1 / assignment.power)
+    lower, upper = prior.bounds[:, index]
+    draws = draws[(draws >= lower) & (draws <= upper)]
+    return np.clip(draws, 1e-300 if lower == 0 else -1e300, 1e300) if len(draws) > 100 else None
+
+
+def _prior_centre(prior: JointPrior, name: str, draws: Floats) -> float:
+    """The mean, exactly where that is known. For a prior whose tail is too heavy to have one, the median."""
+    index = prior.names.index(name)
+    own, assignment = prior.marginal(index), prior.of(index)
+    assert own is not None and assignment is not None
+    if assignment.power == 1 and not assignment.on_log and tuple(prior.bounds[:, index]) == own.support:
+        parts = list(zip(own.weights, own.priors)) if isinstance(own, Mixture) else [(1.0, own)]
+        fits = [(weight, part.distribution()) for weight, part in parts]
+        return float(sum(weight * (fit.mean() if np.isfinite(fit.mean()) else fit.median()) for weight, fit in fits))
+    mean = moments(np.sort(draws)[None])[0, 0]
+    return float(mean if np.isfinite(mean) else np.median(draws))
+
+
+def prior_sizes(posterior: Posterior, variances: Mapping[str, float]) -> dict[str, float]:
+    """Each prior's information over that of one observation, which is 1 / (n times the MLE's variance)."""
+    model, prior = posterior.model, posterior.prior
+    if not isinstance(model, Regression):
+        return {}
+    trials = outcome(model).trials
+    n = float(model.design.freq @ (observations(model) if trials is None else trials))
+    printed, sizes = model.publish(posterior.run.x), {}
+    for index, name in enumerate(prior.names):
+        own, assignment = prior.marginal(index), prior.of(index)
+        if prior.improper[index] and not (prior.jeffreys and index < prior.coefficients):
+            sizes[name] = 0.0
+        elif own is not None and assignment is not None and name in variances and name in printed:
+            if assignment.on_log or (assignment.power == 1 and not np.isfinite(prior.bounds[:, index]).any()):
+                unit = np.median(printed[name]) if assignment.on_log else 1.0
+                sizes[name] = n * variances[name] / unit**2 * _information(own)
+            elif (draws := _prior_draws(posterior, name)) is not None:
+                sd = moments(np.sort(draws)[None])[0, 1]
+                sizes[name] = n * variances[name] / sd / sd if np.isfinite(sd) else 0.0
+    return sizes
+
+
+def _information(prior: Prior) -> float:
+    """The expected curvature of the log density (Neuenschwander and others, 2020): the integral of 4 (root p)'^2."""
+    if isinstance(prior, Normal):
+        return float(1 / prior.distribution().var())
+    if isinstance(prior, StudentT):
+        return (prior.df + 1) / (prior.df + 3) / prior.scale**2
+    levels = np.linspace(-16, 16, 2001)
+    parts = prior.priors if isinstance(prior, Mixture) else [prior]
+    x = np.unique([part.distribution().ppf(1 / (1 + np.exp(levels))) for part in parts])
+    x = x[np.append(True, np.diff(x) > 1e-9 * np.abs(x[1:]))]
+    return float(4 * np.sum(np.diff(np.sqrt(prior.pdf(x))) ** 2 / np.diff(x)))
+
+
+def by_prior(
+    own: Summary, refit: Callable[[Mapping[str, Any]], Summary], priors: Any, prob: str | None, names: list[str]
+) -> Findings:
+    """A row for each entry of `priors`. Its Hellinger distances are from the posterior of `own`."""
+    if not isinstance(priors, Mapping) or not priors or not all(isinstance(v, Mapping) for v in priors.values()):
+        raise ModelError(
+            "priors= takes {name: changes to the bayes block}, such as "
+            "{'as fitted': {}, 'sceptical': dict(coeffprior=priors.Normal(sd=0.1))}."
+        )
+    rows, notes, alpha = [], [], own.table_options.alpha[0]
+    for label, changes in priors.items():
+        try:
+            result = refit(changes) if changes else own
+        except ModelError as error:
+            raise ModelError(f"Under the prior {label!r}: {error}") from error
+        row = {}
+        if prob is not None:
+            probability = result.prob(prob)
+            row = {"Prob": float(probability), "MCSE": probability.mcse}
+        for name in names:
+            draws = result.chains[name].reshape(1, -1)
+            values = dict(
+                zip(ESTIMATE_COLUMNS, estimate_rows(draws, alpha, result._tail_indices.get(name, math.inf))[0])
+            )
+            row |= {f"{column}({name})": values[column] for column in ("Mean", "StdDev", "P50", "Lower", "Upper")}
+            few = len(np.unique(draws[0, :500])) < 20
+            row[f"Hellinger({name})"] = hellinger(own.chains[name].ravel(), draws[0], "binned" if few else "kde")
+        rows.append(row)
+        for note in result.notes:
+            if note not in own.notes:
+                notes.append(f"Under the prior {label!r}: {note}")
+                warn(notes[-1])
+    table = pd.DataFrame(rows, pd.Index(list(priors), name="Prior", tupleize_cols=False))
+    legend = f"Prob is P({prob}). " * (prob is not None) + "Hellinger is the distance from the fit's own posterior."
+    return Findings.of(
+        table, "Sensitivity to the Prior", [legend, *notes], functools.partial(plots.by_prior, table, names)
+    )

@@ -1,0 +1,31 @@
+"""The parameters that a user names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from ..errors import ModelError, unknown
+from ..models.base import Model
+from ..models.regression import Regression
+
+
+def is_hazard(model: Model, name: str) -> bool:
+    return isinstance(model, Regression) and "hazardprior" in model.prior_options and bool(re.match(r"Lambda\d", name))
+
+
+def chosen(model: Model, given: Any, known: Iterable[str]) -> list[str]:
+    """Names from `known`. A term stands for its coefficients, and "Lambda" for all the baseline hazards."""
+    known = list(known)
+    sets = dict(model.design.coding.terms) if isinstance(model, Regression) else {}
+    sets["Lambda"] = [name for name in known if is_hazard(model, name)]
+    sets = {key: [name for name in names if name in known] for key, names in sets.items()}
+    sets = {name: [name] for name in known} | {key: names for key, names in sets.items() if names and key not in known}
+    names = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    if not names:
+        raise ModelError("parameters= needs at least one name.")
+    for name in names:
+        if not isinstance(name, str) or name not in sets:
+            raise unknown("parameter or term", name, sets)
+    return list(dict.fromkeys(member for name in names for member in sets[name]))
