@@ -1,8 +1,8 @@
 """Gibbs sampling along the whitened axes, by adaptive rejection sampling (Gilks and Wild, 1992).
 
 Tangents make the envelope and chords the squeeze. Unless the posterior is known to be log-concave, the envelope may not
-cover it: the squeeze is then off and a Metropolis step corrects the draw (Gilks, Best and Tan, 1995). The envelope
-never starts from the current value, as that correction requires.
+cover it: the squeeze is then off and a Metropolis step corrects the draw (Gilks, Best and Tan, 1995). That
+envelope must not start from the current value; a log-concave one may, which saves an evaluation.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import numpy as np
 
 from ..arrays import Floats
 from ..compiled.jit import helper, inline, kernel
-from ..compiled.linalg import add_rows, copy, dot
+from ..compiled.linalg import add_rows, copy, dot, fill
 from ..targets.base import DENSITY
 from ..targets.dense import DenseTarget
 from ..targets.dense_kernels import GIVEN_ETA, State
@@ -151,6 +151,8 @@ def _run(
 ) -> None:  # fmt: skip
     hull = np.empty((6, _MOST_POINTS + 1))
     logp, loglike = density(z, lines.gradient, DENSITY, state, likelihood)
+    scored = False  # Whether the last evaluation was at z, so that its scores give the slope along any axis.
+    fill(lines.gradient, 0.0)
     for i in range(len(steps.z)):
         copy(lines.base, lines.eta)
         add_rows(lines.axes, z, lines.eta)
@@ -160,13 +162,20 @@ def _run(
             left = max(min(-1.0, upper - inset - 2.0), lower + inset)
             right = min(max(1.0, left + 2.0), upper - inset)
             count, best, stride, piece, level = 0, -np.inf, 1.0, -1, 0.0
+            if concave and scored:
+                _insert(hull, 0, z[j], logp, lines.gradient[j] + dot(lines.axes[j], state.out[SCORE]))
+                count, best = 1, logp
+            covered = -1 if count == 0 or not 0.3 < abs(z[j]) < 2.0 else int(z[j] > 0.0)
             for attempt in range(100_000):
+                if attempt == covered:
+                    continue
                 # The next point: the first two, then outward until the envelope falls both ways, then its draws.
                 piece = -1
                 if attempt < 2:
                     x = right if attempt else left
                 elif count == 0:
                     if not concave or attempt > 2:
+                        scored = False
                         break
                     x, lower, upper = z[j], -np.inf, np.inf
                 elif lower == -np.inf and hull[SLOPE, 0] < 1e-3 / stride:
@@ -177,9 +186,9 @@ def _run(
                     _build(hull, count, lower, upper)
                     x, piece = _draw(hull, count, rng.random(), rng.random())
                     level = _tangent(hull, piece, x) - rng.standard_exponential()
-                if concave and piece >= 0 and j < len(z) - 1 and level <= _squeeze(hull, count, piece, x):
-                    value, slope, new_loglike = level, 0.0, loglike
-                else:
+                scored = not (concave and piece >= 0 and j < len(z) - 1 and level <= _squeeze(hull, count, piece, x))
+                value, slope, new_loglike = level, 0.0, loglike
+                if scored:
                     value, slope, new_loglike = _along(density, state, likelihood, lines, z, j, x)
                 if piece >= 0 and level <= value:
                     ratio = 0.0
@@ -202,5 +211,5 @@ def _run(
                     count, best = count + 1, max(best, value)
         if jump(candidates, i, z, logp, rng.standard_exponential()):
             copy(candidates.z[i], z)
-            logp, loglike = candidates.logp[i], candidates.loglike[i]
+            logp, loglike, scored = candidates.logp[i], candidates.loglike[i], False
         record(steps, i, z, logp, loglike)
