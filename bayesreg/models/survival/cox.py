@@ -1,100 +1,152 @@
-"""Cox's proportional hazards model, by its partial likelihood, with Breslow's treatment of ties."""
+"""Cox's proportional hazards model, by its partial likelihood."""
 
 from __future__ import annotations
 
 import functools
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from ...arrays import Bools, Floats
-from ...compiled.linalg import fill
-from ...compiled.vecmath import exp, log
+from ... import limits
+from ...arrays import Bools, Floats, Ints
 from ...design import Design
 from ...errors import ModelError, Notes
-from ...targets.likelihood import SCORE, VALUE, WEIGHT, Data, Likelihood, compile_likelihood, pack
-from .. import existence
-from ..base import Estimate
-from ..regression import Regression
+from ...targets.likelihood import Likelihood
+from ..via_statsmodels import where_right
+from . import cox_kernel
+from .base import HazardModel
+from .discrete import discrete_likelihood
+from .risk_sets import RiskSets
+from .times import read_times
+
+TIES = ("breslow", "efron", "discrete", "exact")
+_PHREG_ROWS = 5000
 
 
-def breslow(eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Floats, aux_score: Floats) -> float:
-    """Rows run from the latest time to the earliest, so each risk set is a prefix that ends at an entry of `index`."""
-    weight, event, ends, deaths = data.rows[0], data.rows[1], data.index, data.table[0]
-    risk, sums, hazard = out[WEIGHT], out[2], out[SCORE]
-    top, total, running = -np.inf, 0.0, 0.0
-    for i in range(len(eta)):
-        top = max(top, eta[i])
-    for i in range(len(eta)):
-        risk[i] = weight[i] * exp(eta[i] - top)
-        total += event[i] * (eta[i] - top)
-    for i in range(len(eta)):
-        running += risk[i]
-        hazard[i] = running
-    for k in range(len(ends)):
-        sums[k] = hazard[np.uint64(ends[k])]
-    for k in range(len(ends)):
-        total -= deaths[k] * log(sums[k])
-        sums[k] = deaths[k] / sums[k]
-    if order != VALUE:
-        fill(hazard, 0.0)
-        for k in range(len(ends)):
-            hazard[np.uint64(ends[k])] = sums[k]
-        running = 0.0
-        for i in range(len(eta) - 1, -1, -1):
-            running += hazard[np.uint64(i)]
-            hazard[np.uint64(i)] = running
-        for i in range(len(eta)):
-            risk[i] *= hazard[i]
-            hazard[i] = event[i] - risk[i]
-    return total if abs(total) < np.inf else -np.inf
+class Schoenfeld(NamedTuple):
+    """An entry for each design row that is an event, by stratum and then time."""
+
+    rows: Ints
+    time: Floats
+    weight: Floats
+    """Weight times frequency. The score is `weight @ residuals`, and the information sums `variances` likewise."""
+    residuals: Floats
+    variances: Floats
+    """The covariance matrix of the columns in the event's risk set."""
 
 
-@functools.cache
-def _compiled() -> Any:
-    return compile_likelihood(breslow)
-
-
-class CoxModel(Regression):
-    small_sampler = "ars"
+class CoxModel(HazardModel):
+    label = "Cox"
     separation = "the partial likelihood is monotone"
+    dic_note = "The deviance is that of the partial likelihood."
 
-    def __init__(self, design: Design, notes: Notes) -> None:
+    def __init__(self, design: Design, ties: str, notes: Notes) -> None:
         super().__init__(design, notes)
-        if design.left.kind != "survival" or "start" in design.response or design.strata:
-            raise ModelError("A Cox model needs the response Surv(time, event).")
-        time, status = design.numbers("stop"), design.numbers("status")
-        if design.left.censored is None:
-            design.require((status == 0) | (status == 1), "Without censored=, the event must be 0 or 1", status)
-        self.event = ~np.isin(status, design.left.censored or (0,))
-        if not self.event.any():
-            raise ModelError("There are no events: every row is censored.")
-        rows = np.argsort(-time, kind="stable")
-        rows = rows[time[rows] >= time[self.event].min()]
-        self.use_rows(rows, design.freq[rows], absorbed=np.zeros(len(rows), np.int64))
-        weight = (design.weight * design.freq)[rows]
-        self.ends = np.searchsorted(-time[rows], -time[rows], side="right") - 1
-        deaths = np.bincount(self.ends, weight * self.event[rows])
-        data = pack([weight, weight * self.event[rows]], np.flatnonzero(deaths), [deaths[deaths > 0]])
-        self.likelihood = Likelihood(_compiled, data, len(rows), log_concave=True, scratch=(3, 0), cost=2.0)
+        self.ties, self.times = ties, read_times(design, notes, "A Cox model")
+        self.risk_sets = sets = RiskSets.of(self.times, self.strata)
+        if ties in ("discrete", "exact"):
+            sets = self._with_survivors(sets)
+        self._compared = sets
+        weight, freq = design.weight[sets.rows], design.freq[sets.rows]
+        self.use_rows(sets.rows, freq, absorbed=sets.block)
+        self._centre(sets.block)
+        if ties == "discrete" and sets.failing(freq).max() > 1:
+            self.likelihood = discrete_likelihood(sets, freq)
+        else:
+            self.likelihood = cox_kernel.partial_likelihood(sets, weight, freq, ties)
+
+    def _with_survivors(self, sets: RiskSets) -> RiskSets:
+        """To these two methods, a time at which everyone fails says nothing."""
+        if self.design.spec.weight is not None:
+            raise ModelError(f"ties='{self.ties}' has no weighted form. Use freq= for repeated rows, or ties='efron'.")
+        told = sets.failing(np.ones(len(sets.rows))) < sets.at_risk
+        if not told.any():
+            raise ModelError(f"Nobody outlives an event in the same stratum, so ties='{self.ties}' has no information.")
+        event = self.times.event.copy()
+        event[sets.rows] &= told[sets.first]
+        return sets if told.all() else RiskSets.of(self.times._replace(event=event), self.strata)
+
+    def _centre(self, block: Ints) -> None:
+        """The likelihood ignores a shift within a block, and is quickest near 0. Sparse columns stay sparse."""
+        matrix, offset = self.columns.matrix, self.columns.offset
+        full = np.count_nonzero(matrix, axis=0) > len(matrix) / 2
+        means = pd.DataFrame(matrix).groupby(block).mean().to_numpy() * full
+        offset = offset - (np.bincount(block, offset) / np.bincount(block))[block]
+        self.columns = replace(self.columns, matrix=matrix - means[block], offset=offset)
 
     def starts(self) -> list[Floats]:
         return [np.zeros(len(self.coefficients))]
 
-    def surely_finite(self, estimate: Estimate) -> bool:
-        spread = self.columns.root @ estimate.covariance @ self.columns.root.T
-        return estimate.converged and np.trace(spread) < 100
-
     def open_coefficients(self, free: Bools, limits: Floats) -> Bools:
-        """Each event's predictor must be the highest in its risk set: no lower than the next event's, or those between."""
-        matrix, events = self.columns.matrix[:, free], np.flatnonzero(self.event[self.rows])
-        leader = events[np.searchsorted(self.ends[events], np.arange(len(matrix)))]
-        rising = np.vstack([matrix[leader] - matrix, np.diff(matrix[events], axis=0), limits])
-        return existence.open_coefficients(rising, np.zeros((0, free.sum())))
+        return self._compared.open_coefficients(self.columns.matrix[:, free], limits, self.ties in TIES[:2])
+
+    def ml_coefficients(self) -> tuple[Floats, Floats]:
+        own, spec = super().ml_coefficients(), self.design.spec
+        suits = self.ties in TIES[:2] and not spec.roles and len(self.rows) <= _PHREG_ROWS and not self.ml_doubt()
+        return where_right(self, self.phreg, *own) if suits else own
+
+    def phreg(self, columns: Floats, start: Floats) -> tuple[Floats, Floats]:
+        """statsmodels has a row at risk on [entry, stop], so it gets the slots' ranks for times."""
+        from statsmodels.duration.hazard_regression import PHReg
+
+        sets = self.risk_sets
+        stop, entry = sets.slots - sets.first, sets.slots - sets.last - 0.5
+        model = PHReg(stop, columns, sets.event * 1, entry, sets.block, self.columns.offset, ties=self.ties)
+        estimate = model.fit(start_params=start, maxiter=1).params
+        return estimate, -model.hessian(estimate)
 
     def information(self) -> dict[str, Any]:
-        return {
-            "Model": "Cox",
-            "Dependent Variable": self.design.left.text,
-            "Ties Handling": "Breslow",
-        } | super().information()
+        return super().information() | {"Ties Handling": self.ties.capitalize()}
+
+    @functools.cached_property
+    def _baseline(self) -> Likelihood:
+        """The likelihood behind the baseline hazard. The discrete and exact methods borrow Efron's."""
+        if self.ties in TIES[:2]:
+            return self.likelihood
+        rows = self.risk_sets.rows
+        return cox_kernel.partial_likelihood(self.risk_sets, self.design.weight[rows], self.design.freq[rows], "efron")
+
+    def draw_log_jumps(self, eta: Floats, rng: np.random.Generator) -> Floats:
+        """For each row of the design's predictors, a draw of the log of the baseline hazard's jump in every slot.
+
+        A jump is gamma, with the events for its shape and the sum of the risks for its rate.
+        """
+        likelihood, eta = self._baseline, np.ascontiguousarray(eta[:, self.risk_sets.rows])
+        centre, deaths = eta.mean(axis=1, keepdims=True), likelihood.data.table[0]
+        mean = cox_kernel.log_jumps(likelihood.compiled(), likelihood.data, eta - centre, likelihood.workspace())
+        with np.errstate(divide="ignore"):
+            return np.asarray(mean - centre + np.log(rng.standard_gamma(deaths, mean.shape) / deaths))
+
+    def schoenfeld(self, beta: Floats, eta: Floats | None = None) -> Schoenfeld:
+        """The residuals at these coefficients, or at predictors `eta` for the design's rows if those hold more.
+
+        Unless ties are Breslow's, a tied event gets Efron's average over its risk sets.
+        """
+        design, sets, data, p = self.design, self.risk_sets, self._baseline.data, len(self.kept)
+        events = np.flatnonzero(sets.event)
+        events = events[np.lexsort((-sets.first[events], sets.stratum[sets.first[events]]))]
+        limits.require_memory(3 * len(events) * p * p, "The Schoenfeld variances", "Check a model with fewer terms.")
+        x = design.matrix[sets.rows][:, self.kept]
+        x = (x - x.mean(axis=0)).T
+        eta = design.offset[sets.rows] + beta @ x if eta is None else eta[sets.rows]
+        risk = data.rows[0] * np.exp(eta - pd.Series(eta).groupby(sets.block).transform("max").to_numpy())
+
+        def sums(values: Floats) -> Floats:
+            """Over those at risk, and over those who fail, by slot."""
+            values = np.ascontiguousarray(values * risk)
+            return np.array([cox_kernel.risk_sums(data, values), [sets.failing(row) for row in values]])
+
+        count = np.ones(sets.slots) if self.ties == "breslow" else sets.failing(design.freq[sets.rows])
+        slot = np.repeat(np.arange(sets.slots), count.astype(int))
+        gone = (np.arange(len(slot)) - np.searchsorted(slot, slot)) / count[slot]
+        total, failing = sums(np.ones((1, len(risk))))[:, 0]
+        factors = np.array([np.ones(len(slot)), -gone]) / (total[slot] - gone * failing[slot])
+        linear = np.array([np.bincount(slot, a) for a in factors]) / count
+        square = np.array([[np.bincount(slot, a * b) for a in factors] for b in factors]) / count
+        firsts = sums(x)
+        seconds = np.array([np.einsum("ak,ajk->jk", linear, sums(x * column)) for column in x])
+        variances = seconds - np.einsum("abk,aik,bjk->ijk", square, firsts, firsts, optimize=True)
+        at, residuals = sets.first[events], x - np.einsum("ak,ajk->jk", linear, firsts)[:, sets.first]
+        return Schoenfeld(sets.rows[events], sets.time[at], data.rows[0, events], residuals.T[events], variances.T[at])

@@ -1,0 +1,86 @@
+"""What the models for censored times share."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Bools, Floats, Ints
+from ...design import Design, Rows
+from ...design.columns import find_level
+from ...errors import ModelError, Notes, listing
+from ...priors.coefficients import Choice
+from ...priors.joint import JointPrior
+from ..base import Estimate
+from ..regression import Regression
+from .times import Times, censoring_table
+
+
+class SurvivalModel(Regression):
+    small_sampler = "ars"
+    label: str
+    times: Times | None = None
+    """None if the response has left or interval censoring."""
+
+    def __init__(self, design: Design, notes: Notes) -> None:
+        super().__init__(design, notes)
+        if design.spec.se is not None:
+            raise ModelError("se= is for a normal response with known standard errors, not for censored times.")
+        if design.spec.event is not None:
+            raise ModelError("event= is for binary responses. Name the censored values: Surv(time, status, censored=0).")
+        self.strata = design.strata.codes if design.strata else np.zeros(design.size, np.int64)
+
+    def strata_of(self, rows: Rows) -> Ints:
+        """The fit's stratum for each of these rows."""
+        own = self.design.strata
+        if own is None or rows.strata is None:
+            return np.zeros(len(rows.labels), np.int64)
+        found = [find_level(level, own.levels) for level in rows.strata.levels]
+        if unseen := [level for level, place in zip(rows.strata.levels, found) if place is None]:
+            raise ModelError(f"The fit has no stratum {listing(unseen)} of {own.name}. It has {listing(own.levels)}.")
+        return np.asarray(np.array(found)[rows.strata.codes])
+
+    @abstractmethod
+    def kinds(self) -> dict[str, Bools]:
+        """The rows that are "Events", and those with each kind of censoring."""
+
+    def log_hazard_ratio(self, change: Floats, x: Floats) -> Floats:
+        """For changes in the predictor, with a row per draw."""
+        return change
+
+    def information(self) -> dict[str, Any]:
+        design = self.design
+        rows = {"Model": self.label, "Dependent Variable": design.left.text}
+        if design.left.kind == "survival":
+            rows["Censoring Value(s)"] = listing(design.left.censored or (0,))
+        return rows | ({"Strata": design.strata.name} if design.strata else {}) | super().information()
+
+    def tables(self) -> dict[str, Callable[[], pd.DataFrame]]:
+        return super().tables() | {"CensoredSummary": lambda: censoring_table(self.design, self.kinds())}
+
+
+class HazardModel(SurvivalModel):
+    """Proportional hazards, with a baseline that takes the place of the intercept."""
+
+    times: Times
+
+    def kinds(self) -> dict[str, Bools]:
+        return {"Events": self.times.event, "Censored": ~self.times.event}
+
+    def surely_finite(self, estimate: Estimate) -> bool:
+        """A search along an open direction only stops where the information has all but gone."""
+        p, root = len(self.coefficients), self.columns.root
+        return estimate.converged and np.trace(root @ estimate.covariance[:p, :p] @ root.T) < 100
+
+    def ensure_posterior(self, prior: JointPrior, choice: Choice, default: Bools) -> JointPrior:
+        prior = super().ensure_posterior(prior, choice, default)
+        if not (self.ml.converged or self.ml.infinite) and prior.improper[: prior.coefficients].any():
+            raise ModelError(
+                "The likelihood has no maximum that can be found, so a uniform prior may give no posterior. Give the "
+                "coefficients a proper prior, such as coeffprior=priors.Normal(sd=2)."
+            )
+        return prior

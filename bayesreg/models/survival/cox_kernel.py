@@ -1,0 +1,173 @@
+"""The partial likelihood as Breslow's, plus a correction at each tied time for Efron's method or the exact one.
+
+Sums over risk sets only ever add. Where they would leave the range of doubles, they are taken again on the log scale.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ...arrays import Floats, Ints
+from ...compiled.jit import helper, inline, kernel
+from ...compiled.linalg import copy, dot, fill
+from ...compiled.vecmath import exp, log
+from ...targets.likelihood import DERIVATIVES, SCORE, VALUE, WEIGHT, Data, Likelihood, compile_likelihood, pack
+from . import ties
+from .packing import LOG_SUMS, MASS, SCRATCH_ROWS, SUMS, joined, log_add, part
+from .risk_sets import RiskSets
+
+_WIDEST = 340.0
+"""The largest log of a sum whose products and quotients with the others stay in range."""
+_SLOT, _ROW_CUTS, _SLOT_CUTS, _PIECE_ROW, _PIECE_CELL, _CHAIN_CUTS, _CELL_SLOT = range(3, 10)
+"""The parts of the index, after the three that describe the tied times."""
+
+
+def partial_likelihood(sets: RiskSets, weight: Floats, freq: Floats, method: str) -> Likelihood:
+    """`weight` and `freq` have an entry for each of `sets.rows`."""
+    count, deaths = sets.failing(freq), sets.failing(weight * freq)
+    tied = (count > 1) & (method != "breslow")
+    apart = tied & (method == "exact")  # These times have a term of their own in place of Breslow's.
+    leaving = sets.event & apart[sets.first]
+    chains, slot = sets.chains(leaving), np.flatnonzero(tied)
+    end = np.searchsorted(sets.first, slot, side="right")
+    begin = end - sets.failing(np.ones(len(freq)))[slot].astype(np.int64)
+    nested = sets.whole.all() and not leaving.any()
+    row_cuts = np.searchsorted(sets.first, sets.blocks) if nested else ()
+    table = np.zeros((3, sets.slots))
+    table[0], table[1, : len(slot)], table[2, : len(slot)] = deaths * ~apart, count[slot], (deaths / count)[slot]
+    index = joined(slot, begin, end, sets.first, row_cuts, sets.blocks, *chains)
+    data = pack([weight * freq, weight * freq * (sets.event & ~leaving)], index, table)
+    correction = {"efron": ties.efron, "exact": ties.exact}[method] if tied.any() else ties.breslow
+    extra = (0 if nested else 2 + len(chains.slot) / len(freq)) + (100 * leaving.sum() + 8 * len(slot)) / len(freq)
+    scratch = SCRATCH_ROWS, max(len(chains.slot), ties.MOST_NODES * bool(leaving.any()))
+    return Likelihood(
+        functools.partial(compiled, correction), data, len(freq), log_concave=True, scratch=scratch, cost=2.0 + extra
+    )
+
+
+@inline
+def _plus(a: float, b: float, logs: bool) -> float:
+    return log_add(a, b) if logs else a + b
+
+
+@helper
+def _to_slots(index: Ints, risk: Floats, cells: Floats, sums: Floats, logs: bool) -> None:
+    """Sum `risk` over the rows of each slot."""
+    row, cell = index[part(index, _PIECE_ROW)], index[part(index, _PIECE_CELL)]
+    cuts, slot, zero = index[part(index, _CHAIN_CUTS)], index[part(index, _CELL_SLOT)], -np.inf if logs else 0.0
+    fill(cells[: len(slot)], zero)
+    fill(sums, zero)
+    for m in range(len(row)):
+        cells[np.uint64(cell[m])] = _plus(cells[np.uint64(cell[m])], risk[np.uint64(row[m])], logs)
+    for chain in range(len(cuts) - 1):
+        running = zero
+        for j in range(np.uint64(cuts[chain]), np.uint64(cuts[chain + 1])):
+            running = _plus(running, cells[j], logs)
+            sums[np.uint64(slot[j])] = _plus(sums[np.uint64(slot[j])], running, logs)
+
+
+@helper
+def _to_rows(index: Ints, jumps: Floats, cells: Floats, hazard: Floats, logs: bool) -> None:
+    """Sum `jumps` over the slots of each row."""
+    row, cell = index[part(index, _PIECE_ROW)], index[part(index, _PIECE_CELL)]
+    cuts, slot, zero = index[part(index, _CHAIN_CUTS)], index[part(index, _CELL_SLOT)], -np.inf if logs else 0.0
+    fill(hazard, zero)
+    for chain in range(len(cuts) - 1):
+        running = zero
+        for j in range(cuts[chain + 1] - 1, cuts[chain] - 1, -1):
+            running = _plus(running, jumps[np.uint64(slot[np.uint64(j)])], logs)
+            cells[np.uint64(j)] = running
+    for m in range(len(row)):
+        hazard[np.uint64(row[m])] = _plus(hazard[np.uint64(row[m])], cells[np.uint64(cell[m])], logs)
+
+
+@helper
+def _wide_sums(eta: Floats, data: Data, out: Floats) -> float:
+    """Fill the logs of the risks and of their sums, and return the denominators' part of the likelihood."""
+    for i in range(len(eta)):
+        out[WEIGHT, i] = eta[i] + np.log(data.rows[0, i])
+    _to_slots(data.index, out[WEIGHT], out[-1], out[LOG_SUMS, : data.table.shape[1]], True)
+    return dot(data.table[0], out[LOG_SUMS])
+
+
+@helper
+def _expected(data: Data, out: Floats, logs: bool) -> None:
+    """Turn the risks into expected numbers of events, for any risk sets."""
+    risk, hazard, jumps = out[WEIGHT], out[-2, : data.rows.shape[1]], out[SUMS]
+    for k in range(data.table.shape[1]):
+        jumps[k] = log(out[MASS, k]) - out[LOG_SUMS, k] if logs else out[MASS, k] / jumps[k]
+    _to_rows(data.index, jumps, out[-1], hazard, logs)
+    for i in range(len(hazard)):
+        risk[i] = exp(risk[i] + hazard[i]) if logs else risk[i] * hazard[i]
+        out[SCORE, i] -= risk[i]
+
+
+@functools.cache
+def compiled(correction: Callable[..., float]) -> Any:
+    """With `DERIVATIVES`, it leaves each slot's jump in the baseline hazard as `out[MASS] / exp(out[LOG_SUMS])`."""
+
+    def cox(eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Floats, aux_score: Floats) -> float:
+        weight, event, deaths, index = data.rows[0], data.rows[1], data.table[0], data.index
+        risk, score, sums, log_sums, mass = out[WEIGHT], out[SCORE], out[SUMS], out[LOG_SUMS], out[MASS]
+        slot, row_cuts, slot_cuts = index[part(index, _SLOT)], index[part(index, _ROW_CUTS)], index[part(index, _SLOT_CUTS)]
+        total = below = beyond = 0.0
+        for i in range(len(eta)):
+            risk[i] = weight[i] * exp(eta[i])
+            total += event[i] * eta[i]
+        if not len(row_cuts):
+            _to_slots(index, risk, out[-1], sums[: len(deaths)], False)
+        for block in range(len(row_cuts) - 1):
+            running = 0.0
+            for i in range(np.uint64(row_cuts[block]), np.uint64(row_cuts[block + 1])):
+                running += risk[i]
+                sums[np.uint64(slot[i])] = running
+        for k in range(len(deaths)):
+            log_sums[k] = value = log(sums[k])
+            below += deaths[k] * value
+            beyond += 0.0 if abs(value) < _WIDEST else 1.0
+        wide = beyond > 0.0
+        total -= _wide_sums(eta, data, out) if wide else below
+        if order != VALUE:
+            copy(deaths, mass)
+            copy(event, score)
+        total += correction(eta, data, order, out, wide)
+        if order != VALUE and (wide or not len(row_cuts)):
+            _expected(data, out, wide)
+        elif order != VALUE:
+            for k in range(len(deaths)):
+                sums[k] = mass[k] / sums[k]
+            for block in range(len(slot_cuts) - 1):
+                running = 0.0
+                for k in range(slot_cuts[block + 1] - 1, slot_cuts[block] - 1, -1):
+                    running += sums[np.uint64(k)]
+                    sums[np.uint64(k)] = running
+            for i in range(len(eta)):
+                risk[i] = expected = risk[i] * sums[np.uint64(slot[i])]
+                score[i] -= expected
+        return total if abs(total) < np.inf else -np.inf
+
+    return compile_likelihood(cox, correction.__name__)
+
+
+@kernel
+def log_jumps(function: Any, data: Data, etas: Floats, out: Floats) -> Floats:
+    """For each row of predictors, the logs of the jumps in Breslow's or Efron's estimate of the baseline hazard."""
+    jumps, none = np.empty((len(etas), data.table.shape[1])), np.empty(0)
+    for draw in range(len(etas)):
+        function(etas[draw], none, data, 0, DERIVATIVES, out, none)
+        for k in range(jumps.shape[1]):
+            jumps[draw, k] = log(out[MASS, k]) - out[LOG_SUMS, k]
+    return jumps
+
+
+@kernel
+def risk_sums(data: Data, values: Floats) -> Floats:
+    """The sum of each row of `values` over every risk set."""
+    sums, cells = np.empty((len(values), data.table.shape[1])), np.empty(len(data.index[part(data.index, _CELL_SLOT)]))
+    for j in range(len(values)):
+        _to_slots(data.index, values[j], cells, sums[j], False)
+    return sums

@@ -1,0 +1,34 @@
+"""What the kernels of the partial likelihood share: several index arrays packed as one, and the rows of their scratch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ...arrays import Ints
+from ...compiled.jit import inline
+from ...compiled.vecmath import exp, log1p_unit
+
+SUMS, LOG_SUMS, MASS = range(2, 5)
+"""For each slot: the sum of its risks, the sum's log, and minus the likelihood's derivative by that log."""
+SCRATCH_ROWS = 7
+"""The last two rows have no fixed use."""
+
+
+def joined(*arrays: Any) -> Ints:
+    """The arrays end to end, after a header that says where each starts."""
+    cuts = len(arrays) + 1 + np.cumsum([0, *map(len, arrays)])
+    return np.concatenate([cuts, *(np.asarray(array, np.int64) for array in arrays)])
+
+
+@inline
+def part(index: Ints, number: int) -> slice:
+    """Where one of the arrays that were `joined` lies."""
+    return slice(index[number], index[number + 1])
+
+
+@inline
+def log_add(a: Any, b: Any) -> Any:
+    high = max(a, b)
+    return high + log1p_unit(exp(min(a, b) - high)) if high > -np.inf else high
