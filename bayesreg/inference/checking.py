@@ -6,11 +6,12 @@ from typing import Any
 
 from ..analysis import Posterior
 from ..report.findings import Findings
-from .checks import Replicated, Uncensored, predictive_check
+from .checks import Replicated, predictive_check
+from .discrepancies import Uncensored
 from .predictor import regression
 
 
 def check(posterior: Posterior, statistics: Any) -> Findings:
     model = regression(posterior.model, "A check")
-    data = Replicated.of(model, posterior.run.x)
+    data = Replicated(model, posterior.run.x)
     return predictive_check(posterior, data, Uncensored(data), statistics)

@@ -15,8 +15,9 @@ from ..models.regression import Regression
 from ..parallel import one_blas_thread
 from ..posterior.diagnostics import correlation_time
 from ..posterior.queries import MonteCarlo
+from ..priors import Normal
 from ..samplers.proposal import Proposal, log_densities
-from .outcome import response_jacobian
+from .outcome import observation_count, response_jacobian
 
 MOST_PARAMETERS = 2_500
 _PROPOSALS, _DRAWS = 20_000, 4_000
@@ -67,7 +68,21 @@ def log_marginal(posterior: Posterior) -> MonteCarlo:
             f"The marginal likelihood depends strongly on the priors, and that for {listing(weak)} is a default taken "
             "from these data. Choose your own."
         )
+    elif vague := _vague(posterior):
+        warn(
+            f"The prior for {listing(vague)} is worth under a thousandth of an observation. The marginal likelihood "
+            "falls as a prior widens, so this one favours smaller models whatever the data. Give it a plausible range."
+        )
     return MonteCarlo(value, error)
+
+
+def _vague(posterior: Posterior) -> list[str]:
+    model, prior = posterior.model, posterior.prior
+    if not isinstance(model, Regression):
+        return []
+    limits = 1000 * observation_count(model) * posterior.run.x[:, : prior.coefficients].var(axis=0)
+    marginals = zip(prior.names, map(prior.marginal, range(prior.coefficients)), limits)
+    return [name for name, own, limit in marginals if isinstance(own, Normal) and own.distribution().var() > limit]
 
 
 def bridge(proposed: Floats, sampled: Floats) -> tuple[float, float]:

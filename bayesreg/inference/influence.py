@@ -24,7 +24,7 @@ from ..report.findings import Findings
 from ..report.plots import sensitivity as plots
 from ..sensitivity import hellinger, shrinkage_remark
 from ..summary import Summary
-from .outcome import observations, outcome, without_groups
+from .outcome import observation_count, without_groups
 
 _PRIOR_DRAWS = 20_000
 
@@ -61,6 +61,8 @@ def by_parameter(posterior: Posterior, names: list[str], clones: pd.DataFrame | 
         last = clones.groupby(level="Parameter", sort=False).tail(1).droplevel("k")
         table = table.join(last[["Mean", "Identified"]].rename(columns={"Mean": "CloneMean"}))
         notes += clones.attrs["doubts"]
+        if without_groups(model) is not model:
+            notes.append("With random effects the MLE is the cloned mean, and is missing where that is near a bound.")
     return Findings.of(table, "Prior Sensitivity", notes, functools.partial(_prior_figure, pairs))
 
 
@@ -79,6 +81,9 @@ def _likelihood_alone(posterior: Posterior, clones: pd.DataFrame | None) -> tupl
     if clones is None:
         return {}, {}
     last = clones.groupby(level="Parameter").tail(1).droplevel("k").query("Identified")
+    lower, upper = pd.DataFrame(posterior.prior.bounds.T, posterior.prior.names).reindex(last.index).to_numpy().T
+    sd = np.sqrt(last["ScaledVariance"] / clones.index.get_level_values("k").max())
+    last = last[~(np.minimum(last["Mean"] - lower, upper - last["Mean"]) < 3 * sd)]  # Still sliding towards a bound.
     return last["Mean"].to_dict(), last["ScaledVariance"].to_dict()
 
 
@@ -88,7 +93,8 @@ def _prior_draws(posterior: Posterior, name: str) -> Floats | None:
     if name not in prior.names or (own := prior.marginal(index := prior.names.index(name))) is None:
         return None
     assignment, x = prior.of(index), posterior.run.x[:50]
-    if isinstance(posterior.model, MixtureModel) or not np.array_equal(posterior.model.publish(x)[name], x[:, index]):
+    printed = posterior.model.publish(x)
+    if isinstance(posterior.model, MixtureModel) or not np.array_equal(printed.get(name, []), x[:, index]):
         return None  # The prior is on components before they are ordered, or on a partial correlation.
     assert assignment is not None
     with np.errstate(all="ignore"):
@@ -117,18 +123,17 @@ def prior_sizes(posterior: Posterior, variances: Mapping[str, float]) -> dict[st
     model, prior = posterior.model, posterior.prior
     if not isinstance(model, Regression):
         return {}
-    trials = outcome(model).trials
-    n = float(model.design.freq @ (observations(model) if trials is None else trials))
+    n = observation_count(model)
     printed, sizes = model.publish(posterior.run.x), {}
     for index, name in enumerate(prior.names):
         own, assignment = prior.marginal(index), prior.of(index)
         if prior.improper[index] and not (prior.jeffreys and index < prior.coefficients):
             sizes[name] = 0.0
-        elif own is not None and assignment is not None and name in variances and name in printed:
+        elif own and assignment and name in variances and (draws := _prior_draws(posterior, name)) is not None:
             if assignment.on_log or (assignment.power == 1 and not np.isfinite(prior.bounds[:, index]).any()):
                 unit = np.median(printed[name]) if assignment.on_log else 1.0
                 sizes[name] = n * variances[name] / unit**2 * _information(own)
-            elif (draws := _prior_draws(posterior, name)) is not None:
+            else:
                 sd = moments(np.sort(draws)[None])[0, 1]
                 sizes[name] = n * variances[name] / sd / sd if np.isfinite(sd) else 0.0
     return sizes

@@ -45,6 +45,12 @@ def observations(model: Regression) -> Bools:
     return np.asarray(getattr(without_groups(model), "observations", np.ones(model.design.size, bool)))
 
 
+def observation_count(model: Regression) -> float:
+    """With frequencies, and with each binomial trial counted."""
+    trials = outcome(model).trials
+    return float(model.design.freq @ (observations(model) if trials is None else trials))
+
+
 def has_pointwise_terms(model: Regression) -> bool:
     """False for a partial likelihood."""
     return type(without_groups(model)).pointwise is not Regression.pointwise
