@@ -113,6 +113,7 @@ class Loaded(Result):
     model: Any = _Rebuilt()
     request: Any = _Rebuilt()
     _posterior: Any = _Rebuilt()
+    _order = Summary._order  # From the draws alone.
 
     def plot(self, kind: str = "panel", *arguments: Any, **options: Any) -> Any:
         """The plots of draws alone are there even if the model cannot be rebuilt."""

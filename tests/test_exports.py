@@ -51,7 +51,7 @@ def test_excel_has_unrounded_numbers_and_no_formula(result, tmp_path):
     assert not {cell.data_type for sheet in book for row in sheet for cell in row} & {"f", "e"}
     assert [cell.value for cell in book["a_b"]["B"][1:]] == ["=A1", "=1+1", "#N/A", "bell\\x07", "@SUM(1)"]
     assert "A_B 2" in book and book["About"]["B3"].value == result.verdict
-    table = pd.read_excel(tmp_path / "report.xlsx", "PostIntervals", header=1, index_col=0)
+    table = pd.read_excel(tmp_path / "report.xlsx", "PostIntervals", header=1, index_col=0, engine="openpyxl")
     pd.testing.assert_frame_equal(table, result.tables["PostIntervals"], rtol=1e-14, check_index_type=False)
 
 
@@ -101,6 +101,7 @@ def test_coda_as_bugs_writes_it_on_windows(tmp_path):
     assert draws.to_dict("list") == {"Iteration": [10, 20], "Chain": [1, 1], "b[1,2]": [0.673, -1], "sigma": [2, 3]}
 
 
+@pytest.mark.filterwarnings("ignore:.*Pareto")
 def test_arviz(result):
     arviz = pytest.importorskip("arviz_stats")
     pytest.importorskip("arviz_base")

@@ -18,13 +18,13 @@ from hypothesis import strategies as st
 from numpy import log as ln
 
 import bayesreg
-from bayesreg import ModelError, ModelWarning, fit, priors
+from bayesreg import ModelError, ModelWarning, families, fit, priors
 from bayesreg.io import archive
 
 DATA = (
     bayesreg.datasets.load("birthwt").rename(columns={"lwt": "mother's weight"}).assign(lwt=lambda d: d.age + d.ftv**2)
 )
-QUICK = dict(seed=1, nmc=500)
+QUICK = dict(seed=1, nmc=1000)
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def forge(path, **changes):
     [
         "np.log(bwt) ~ race * smoke + bs(age, df=4) + offset(np.sqrt(ftv) / 10**2)",
         "bwt ~ C(race, contr.treatment(base='white')) + poly(age, 2) + I(age > cut) + ln(lwt)",
-        "bwt ~ scale(`mother's weight`) + I(race.isin(['black', 'other'])) + {(age - age.mean())**2}",
+        "bwt ~ scale(`mother's weight`) + I(race.isin(['black', 'other'])) + {age.clip(20, 30)**2}",
         "bwt ~ . - low",
     ],
 )
@@ -79,6 +79,22 @@ def test_priors_burnin_and_longer_chains(path):
     assert len(longer.outpost) == 6000 and longer.tables["CoeffPrior"].equals(result.tables["CoeffPrior"])
     again.save(path.with_name("copy"))
     assert path.with_name("copy").read_bytes() == path.read_bytes()
+
+
+@pytest.mark.filterwarnings("ignore:NOT CONVERGED")
+@pytest.mark.parametrize(
+    "formula, family",
+    [
+        ("low ~ smoke + (1 | race)", "binomial"),
+        ("ftv ~ smoke", "zip"),
+        ("Surv(bwt, 1 - ui) ~ smoke", "weibull"),
+        ("Surv(bwt, 1 - ui) ~ smoke", families.Piecewise([2000, 3000])),
+    ],
+)
+def test_other_kinds_of_model(formula, family, path):
+    result = fit(formula, DATA, family=family, bayes=dict(seed=1, nbi=200, nmc=300))
+    result.save(path)
+    assert_same(bayesreg.load(path), result)
 
 
 def test_one_of_several_groups(path):
@@ -150,6 +166,7 @@ def test_saving_warns_of_a_formula_that_cannot_be_loaded(path):
         'I(f\'{{open("{mark}", "w")}}\')',
         "scale(age, _state=age)",
         "scale(age, '\\\\\"]+[')",
+        "scale(age, \"+open('{mark}', 'w')+'\", '+')",
         "np.log.__class__()",
         "`np`.save('{mark}', age)",
         "\uff4fpen('{mark}', 'w')",

@@ -10,7 +10,7 @@ import pandas as pd
 from .. import __version__, limits
 from ..analysis import Posterior
 from ..errors import ModelError, listing
-from ..inference.outcome import has_pointwise_terms, outcome
+from ..inference.outcome import has_pointwise_terms, observations, outcome
 from ..inference.predictor import in_blocks
 from ..models.regression import Regression
 from ..posterior.draws import chain_order
@@ -38,8 +38,8 @@ def data_tree(result: Summary, log_likelihood: bool) -> Any:
     model = result.model if log_likelihood and isinstance(result, Fitted) else None
     if isinstance(result, Fitted) and isinstance(model, Regression) and has_pointwise_terms(model):
         terms = _pointwise(result.posterior, model)
-        repeats = np.repeat(np.arange(model.design.size), model.design.freq.astype(np.int64))
-        terms = terms if len(repeats) == model.design.size else terms[:, repeats]
+        repeats = np.repeat(np.arange(model.design.size), model.design.freq.astype(np.int64) * observations(model))
+        terms = terms if np.array_equal(repeats, np.arange(model.design.size)) else terms[:, repeats]
         labels = model.design.labels[repeats]
         rows = {"row": np.asarray(labels if labels.is_unique and labels.nlevels == 1 else pd.RangeIndex(len(labels)))}
         pointwise = {"y": ((*_SAMPLE, "row"), terms.reshape(*order.shape, -1))}

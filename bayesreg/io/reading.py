@@ -189,7 +189,8 @@ def _workbook(file: Path, name: str | None, header: int | None, footer: int | No
         ]
         if name is not None and name not in book.sheet_names:
             raise unknown("sheet", name, book.sheet_names)
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, [name] if name else visible) if sheet.height]
+        sheets = [book.get_sheet_by_name(title, load_merged_cells=True) for title in ([name] if name else visible)]
+    sheets = [sheet for sheet in sheets if sheet.height]
     if not sheets:
         raise ModelError("it is empty.")
     sheets = [sheet for sheet in sheets if min(sheet.height, sheet.width) > 1] or sheets  # The rest are notes.

@@ -13,14 +13,14 @@ from formulaic.utils.code import sanitize_variable_names
 
 from .. import limits
 from ..design import Formula
-from ..design.expressions import plain_name
+from ..design.expressions import FUNCTIONS, plain_name
 from ..design.formula import terms
 from ..errors import ModelError, listing
 
 NUMPY = """abs absolute arccos arcsin arcsinh arctan arctanh cbrt ceil clip cos cosh digitize e exp exp2 expm1 fabs
 floor fmax fmin inf isfinite isin isnan log log10 log1p log2 logical_and logical_not logical_or max maximum mean median
 min minimum mod nan pi power reciprocal rint round sign sin sinh sqrt square std sum tan tanh trunc where""".split()  # noqa: SIM905
-TRANSFORMS = """C I Q bs cc center cr cs exp exp2 log log10 log2 poly scale standardize Diff Helmert Poly Sum Treatment
+TRANSFORMS = """C I Q bs cc center cr cs exp exp2 exp10 log log10 log2 poly scale standardize Diff Helmert Poly Sum Treatment
 contr.SAS contr.custom contr.diff contr.helmert contr.poly contr.sum contr.treatment""".split()  # noqa: SIM905
 METHODS = "abs astype between clip isin max mean median min round std sum".split()  # noqa: SIM905
 _ALLOWED = {*TRANSFORMS, *(f"np.{name}" for name in NUMPY), "abs"}
@@ -147,8 +147,8 @@ class Vetter:
     def _argument(self, node: ast.expr) -> None:
         match node:
             case ast.Constant(value=str(text)):
-                if '"' in text or "\\" in text or "`" in text or not text.isprintable():
-                    raise self._refuse(node)  # formulaic pastes a call's text into code of its own.
+                if "\\" in text or "`" in text or not text.isprintable():
+                    raise self._refuse(node)
             case ast.Name(id=name) if name in self.constants:
                 pass
             case ast.List(elts=items) | ast.Tuple(elts=items):
@@ -174,6 +174,9 @@ class Vetter:
             arguments = [] if function.attr == "astype" else arguments
         else:
             self._outside(function)
+        stateful = name in self.needed or hasattr(FUNCTIONS.get(name), "__is_stateful_transform__")
+        if stateful and '"' in ast.unparse(call):  # formulaic pastes the call's text between quotes in its own code.
+            raise self._refuse(call)
         if name == "Q" and not (len(arguments) == 1 and getattr(arguments[0], "value", None) in self.columns):
             raise self._refuse(call)
         sizes = [*call.args[1:2], *(keyword.value for keyword in call.keywords if keyword.arg in ("df", "degree"))]

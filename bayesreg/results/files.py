@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import pandas as pd
 
-from ..exports import Exports
 from ..posterior.tables import Builder
 from .core import Fitted
 
 
-class FileMethods(Fitted, Exports):
+class FileMethods(Fitted):
     def _builders(self) -> dict[str, Builder]:
         """The table of variable labels follows the counts of observations."""
         builders = super()._builders()
