@@ -37,12 +37,12 @@ def plain():
     return fit("bwt ~ age", DATA, bayes=QUICK)
 
 
-def assert_same(again, result):
+def assert_same(again, result, kind="mean"):
     assert str(again) == str(result)
     for name, table in result.tables.items():
         pd.testing.assert_frame_equal(again.tables[name], table, check_exact=True)
     pd.testing.assert_frame_equal(again.outpost, result.outpost, check_exact=True)
-    pd.testing.assert_frame_equal(again.predict(DATA.head(4)), result.predict(DATA.head(4)), check_exact=True)
+    pd.testing.assert_frame_equal(again.predict(DATA[:4], kind), result.predict(DATA[:4], kind), check_exact=True)
 
 
 def forge(path, **changes):
@@ -87,14 +87,13 @@ def test_priors_burnin_and_longer_chains(path):
     [
         ("low ~ smoke + (1 | race)", "binomial"),
         ("ftv ~ smoke", "zip"),
-        ("Surv(bwt, 1 - ui) ~ smoke", "weibull"),
-        ("Surv(bwt, 1 - ui) ~ smoke", families.Piecewise([2000, 3000])),
+        ("Surv(bwt, 1 - ui) ~ smoke", families.Cox(ties="efron")),
     ],
 )
 def test_other_kinds_of_model(formula, family, path):
     result = fit(formula, DATA, family=family, bayes=dict(seed=1, nbi=200, nmc=300))
     result.save(path)
-    assert_same(bayesreg.load(path), result)
+    assert_same(bayesreg.load(path), result, kind="link")
 
 
 def test_one_of_several_groups(path):

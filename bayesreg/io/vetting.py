@@ -20,8 +20,9 @@ from ..errors import ModelError, listing
 NUMPY = """abs absolute arccos arcsin arcsinh arctan arctanh cbrt ceil clip cos cosh digitize e exp exp2 expm1 fabs
 floor fmax fmin inf isfinite isin isnan log log10 log1p log2 logical_and logical_not logical_or max maximum mean median
 min minimum mod nan pi power reciprocal rint round sign sin sinh sqrt square std sum tan tanh trunc where""".split()  # noqa: SIM905
-TRANSFORMS = """C I Q bs cc center cr cs exp exp2 exp10 log log10 log2 poly scale standardize Diff Helmert Poly Sum Treatment
-contr.SAS contr.custom contr.diff contr.helmert contr.poly contr.sum contr.treatment""".split()  # noqa: SIM905
+TRANSFORMS = """C I Q bs cc center cr cs exp exp2 exp10 log log10 log2 poly scale standardize Diff Helmert Poly
+Sum Treatment contr.SAS contr.custom contr.diff contr.helmert contr.poly
+contr.sum contr.treatment""".split()  # noqa: SIM905
 METHODS = "abs astype between clip isin max mean median min round std sum".split()  # noqa: SIM905
 _ALLOWED = {*TRANSFORMS, *(f"np.{name}" for name in NUMPY), "abs"}
 _ALIASED = {id(np): "np"} | {id(getattr(np, name)): f"np.{name}" for name in NUMPY}
