@@ -34,7 +34,7 @@ def conditional_logit(
 ) -> float:
     """Rows lie in layers, cut at `index`, so that every loop runs across sets and vectorises.
 
-    Sets go from the largest to the smallest. Layer j has the j-th alternative of each set that has one, the chosen first.
+    The largest sets come first. Layer j has the j-th alternative of each set that has one, and layer 0 the chosen.
     """
     freq, spread, cuts = data.rows[0], data.rows[1], data.index
     top, sums, total = out[2], out[3], 0.0
@@ -123,8 +123,8 @@ class ChoiceModel(Regression):
         dropped = f" Rows were left out first: {listing(design.dropped)}." if design.dropped else ""
         if (chosen > 1).any():
             raise ModelError(
-                f"Each choice set needs exactly one choice, but there are several where {self._named(chosen > 1)}. If a "
-                "subject makes several choices, identify each, as in Choice(set=['subject', 'task'])."
+                f"Each choice set needs exactly one choice, but there are several where {self._named(chosen > 1)}. "
+                "If a subject makes several choices, identify each, as in Choice(set=['subject', 'task'])."
             )
         if (chosen == 0).any():
             raise ModelError(

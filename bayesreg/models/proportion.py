@@ -46,6 +46,12 @@ class ProportionModel(Model):
         else:
             self.after = Mixture(updated, weights) if len(updated) > 1 else updated[0]
 
+    def cloned(self, k: int) -> ProportionModel:
+        return ProportionModel(k * self.events, k * self.trials, self.before, self.alpha, Notes(quiet=True))
+
+    def with_priors(self, prior: Any) -> ProportionModel:
+        return ProportionModel(self.events, self.trials, prior, self.alpha, Notes(quiet=True))
+
     @property
     def _log_choose(self) -> float:
         return float(-math.log1p(self.trials) - special.betaln(self.events + 1, self.trials - self.events + 1))
@@ -70,10 +76,12 @@ class ProportionModel(Model):
     def prior(self, options: Options) -> JointPrior:
         if options.priors:
             raise ModelError(f"proportion takes its prior in prior=, not as {options.priors[0]}.")
+        if options.initial or options.initialmle:
+            raise ModelError("A proportion's draws are exact and independent. Leave out initial and initialmle.")
         return JointPrior(self.parameters, 0, (Assignment((0,), self.before),))
 
     def target(self, prior: JointPrior) -> Target:
-        raise ModelError("A proportion's posterior is exact, and is not refitted. Call proportion again.")
+        raise ModelError("A proportion's posterior is exact, and needs no other sampler or approximation.")
 
     def _betas(self) -> tuple[Floats, Floats, Floats]:
         """The posterior's weights and parameters."""
@@ -120,7 +128,7 @@ class ProportionModel(Model):
         return table
 
     def curves(self) -> tuple[Floats, dict[str, Floats], bool]:
-        """Values of p; the prior, the likelihood scaled like a density, and the posterior there; and if p is discrete."""
+        """Values of p; the prior, scaled likelihood and posterior there; and whether p is discrete."""
         if discrete := isinstance(self.after, Discrete):
             p, before, after = map(np.array, (self.after.values, self.before.weights, self.after.weights))
             loglike = self.log_likelihood(p)

@@ -225,8 +225,9 @@ def _binomial(n: float, chance: float, rng: np.random.Generator) -> float:
 
 @helper
 def _newton(frame: Frame, work: Work, j: int, at: int) -> float:
-    """For component j with the coefficients in slot `at`: leave the Cholesky factor of the information in `work.matrix`
-    and the whitened gradient in `work.vectors[0]`, and return the log conditional density times that factor's determinant.
+    """For component j with the coefficients in slot `at`, the log conditional density plus that of a proposal's mode.
+
+    It leaves the information's Cholesky factor in `work.matrix`, and the whitened gradient in `work.vectors[0]`.
     """
     members, terms, stand_in, p = work.members[j], work.terms[at], frame.stand_in, len(frame.level)
     scores, weights, gradient, precision = work.rows[1], work.rows[2], work.vectors[0, :p], 1.0 / work.phi[j]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 from collections.abc import Callable, Mapping
 from numbers import Real
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Bools, Floats
-from ...errors import ModelError, Notes, listing
+from ...errors import ModelError, Notes, listing, unknown
 from ...options import Options
 from ...priors.density import natural, unconstrained
 from ...priors.joint import JointPrior
@@ -37,18 +36,29 @@ class CustomModel(Model):
     ) -> None:
         self.notes, self.coefficients, self.power, self.initial = notes, [], 1.0, initial
         places, self.joint = read_priors(priors)
+        self.priors = dict(priors)
         check_signature(loglike, list(places))
         self.auxiliaries = self.joint.parameters
         self.function = bridge.Function(loglike, places, len(self.auxiliaries), vectorized)
+        self.interpreted = not self.function.native
         self.columns = Columns(np.zeros((0, 0)), np.zeros(0), np.zeros((0, 0)), np.zeros(0, bool))
 
     def cloned(self, k: int) -> CustomModel:
         """The model with its likelihood raised to the power `k`."""
-        clone = copy.copy(self)
-        for name in ("survey", "ml", "_unidentified"):
-            vars(clone).pop(name, None)
-        clone.power, clone.notes = self.power * k, Notes(quiet=True)
+        clone = self.with_priors({})
+        clone.power *= k
         return clone
+
+    def with_priors(self, priors: Any) -> CustomModel:
+        """The model with some of its priors replaced."""
+        if not isinstance(priors, Mapping):
+            raise ModelError(f"priors takes a dict of the priors to replace, by parameter, not {priors!r}.")
+        for name in priors.keys() - self.priors.keys():
+            raise unknown("parameter", name, self.priors)
+        function = self.function
+        new = CustomModel(function.function, {**self.priors, **priors}, function.vectorized, self.initial, Notes(quiet=True))
+        new.power = self.power
+        return new
 
     @property
     def likelihood(self) -> Likelihood:  # type: ignore[override]
@@ -66,7 +76,7 @@ class CustomModel(Model):
 
     @functools.cached_property
     def _starts(self) -> list[Floats]:
-        """The user's and the priors' medians. Then draws from the priors, half of them the likeliest, for other modes."""
+        """The user's, the priors' medians, and for other modes some draws from the priors, half of them the best."""
         points = self._candidates()
         self._check_result(points[0])
         values = self.function.values(points)
@@ -74,7 +84,7 @@ class CustomModel(Model):
             if self.function.failures:
                 raise self._failure(self.function.failures[0], "No other starting point that was tried works, either.")
             raise ModelError(
-                f"The log likelihood is -inf at {self._describe(points[0])} and at {len(points) - 1} other points drawn "
+                f"The log likelihood is -inf at {self._describe(points[0])} and at {len(points) - 1} other points "
                 "from the priors. Give a start with bayes=dict(initial={...}), or bounds in the priors."
             )
         if not np.allclose([float(self.function.call(x)) for x in points[fine[:3]]], values[fine[:3]], 1e-6, 1e-6):
@@ -180,8 +190,8 @@ class CustomModel(Model):
         self._judge_failures(centre, root, _WITHIN_REACH, _WORTH_A_NOTE)
         if self._unidentified.any() and not self.complaints(x):
             self.notes.add(
-                f"The data do not identify {self._names(self._unidentified)}: the likelihood is flat in some direction, "
-                "along which the priors alone set the posterior."
+                f"The data do not identify {self._names(self._unidentified)}: the likelihood is flat in some "
+                "direction, along which the priors alone set the posterior."
             )
 
     def _names(self, which: Bools) -> str:

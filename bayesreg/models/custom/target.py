@@ -28,6 +28,11 @@ class CustomTarget(DenseTarget):
     def walled(self) -> bool:  # type: ignore[override]
         return self.edged
 
+    @property
+    def most_steps(self) -> int:  # type: ignore[override]
+        """A gradient costs many calls of the function, so a hard posterior must fail in reasonable time."""
+        return 64 if self.function.native else 12
+
     @functools.cached_property
     def batch_cost(self) -> float:
         return 500.0 if self.function.native else 2e3 if self.function.vectorized else 1.5e4

@@ -80,8 +80,8 @@ class MixtureModel(Regression):
             raise ModelError(f"{name} is the same in every row, so there are no components to tell apart.")
         if self.count.sum() < self.layout.first_stick + k - 1:
             raise ModelError(
-                f"{self.count.sum():,.0f} observations are too few for the {self.layout.first_stick + k - 1} parameters "
-                f"of {k} components. Lower k, or drop terms."
+                f"{self.count.sum():,.0f} observations are too few for the {self.layout.first_stick + k - 1} "
+                f"parameters of {k} components. Lower k, or drop terms."
             )
         cells = len(self.design.patterns) <= p and not self.design.spec.formula.offsets
         if self.distribution.response == "binomial" and cells and trials.max() < 2 * k - 1:
@@ -174,7 +174,7 @@ class MixtureModel(Regression):
         return x[near], sound[near]
 
     def _sound(self, x: Floats) -> Bools:
-        """False where a normal component has closed in on a few or tied values, as the likelihood rewards without limit."""
+        """False where a normal component has closed in on a few or tied values, where the likelihood has a spike."""
         _, phi, weight = self.layout.split(x)
         members = weight * self.distinct.count.sum() - self.layout.p
         narrow = phi < 1e-3 * (phi * weight).sum(axis=1, keepdims=True)
@@ -201,7 +201,7 @@ class MixtureModel(Regression):
 
     @functools.cached_property
     def narrow_variance(self) -> float:
-        """The smallest variance within a component that the data support well, and no less than their rounding gives."""
+        """The smallest variance within a component that the data support well, and at least that of rounding."""
         x, sound = self._found
         _, phi, weight = (part[0] for part in self.layout.split(x[np.argmax(sound), None]))
         supported = weight * self.distinct.count.sum() >= 20 + self.layout.p
@@ -269,8 +269,8 @@ class MixtureModel(Regression):
         if len(close := np.flatnonzero(low < 0.25 * middle)):
             self.notes.add(
                 f"Components {listing(f'{j + 1} and {j + 2}' for j in close)} overlap: they cannot be told apart by "
-                f"{self.order}, so each one's estimates mix the two and exaggerate their difference. Predictions and the "
-                "fitted density are not affected. Lower k, or number the components by something else with order=."
+                f"{self.order}, so each one's estimates mix the two and exaggerate their difference. Predictions "
+                "and the fitted density are not affected. Lower k, or number the components otherwise with order=."
             )
         if (empty := np.mean(parts.weight.min(axis=1) * self.distinct.count.sum() < 1)) > 0.25:
             self.notes.add(

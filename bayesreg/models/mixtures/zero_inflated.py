@@ -110,7 +110,11 @@ class ZeroInflatedModel(Regression):
         if not isinstance(given, Prior):
             raise ModelError(f"weightprior is the prior of ZeroProb here, such as priors.Beta(1, 3), not {given!r}.")
         own = Assignment((len(self.parameters) - 1,), given)
-        return [glm_priors.dispersion_prior(self, options), own] if self.dispersion else [own]  # type: ignore[arg-type]
+        if not self.dispersion:
+            return [own]
+        if not set(options.priors) & set(DISPERSION_PRIORS):
+            return [Assignment((len(self.coefficients),), glm_priors.EXTRA_DISPERSION, label="(weak default)"), own]
+        return [glm_priors.dispersion_prior(self, options), own]  # type: ignore[arg-type]
 
     def ensure_posterior(self, prior: JointPrior, choice: Choice, default: Bools) -> JointPrior:
         components.require_proper(prior, choice, default)
