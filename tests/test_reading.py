@@ -117,6 +117,7 @@ def test_numbers_come_back_to_the_last_bit(tmp_path_factory, values, marks):
         ("y,x\n1,01/02/2024\n2,01/03/2024\n4,01/03/2024\n", "a date"),
         ("y,x\n1,(1.5)\n2,(2.5)\n4,3\n", "negative number"),
         ("y,x\n1,None\n2,1\n4,2\n3,2\n", "'None'"),
+        (TEXT.replace("arm\n", "arm\nmg,days,\n"), "'mg' in line 2 .* units"),
         ("", "empty"),
     ],
 )

@@ -122,6 +122,9 @@ class _Column:
             return self.text, self._doubt(
                 "[-)]$", "which may be a negative number. Write it with a minus sign in front"
             )
+        rest = self.values[1:]
+        if len(rest) - rest.null_count > 4 and self._all(_NUMBER["."], rest) and self._has(r"[^\d]", known[:1]):
+            return self.text, self._doubt(".", "above numbers. Correct it, or if that line has units, delete the line")
         if known.null_count > self.text.null_count:
             question = f"which may be a level or a missing value. If it is missing, {advice('missing', 'NA')}"
             value, message = self._doubt(f"^({'|'.join(_MAYBE_LEVELS)})$", f"{question}; if it is a level, give ''")
