@@ -14,8 +14,9 @@ from ..arrays import Floats
 from ..targets.base import Target
 from . import trajectories
 from .base import Steps, root_of, shrunk
-from .proposal import Candidates, Proposal, no_candidates
+from .proposal import Proposal
 from .sequential import Sequential
+from .t_mixture import Candidates, no_candidates
 from .trajectories import Metric
 
 _MOST_STEPS, _LONGEST = 256, 8 * math.pi
@@ -55,7 +56,7 @@ class Hamiltonian(Sequential):
         z = self._window(np.zeros(self.target.dim), 50, acceptance, rng)[-1]
         for k, size in enumerate((150, 200, 300, 400, 400, 400, 400)):
             affordable = min(_PILOT_NANOSECONDS / (1 - acceptance) / 5 / self.cost, 2e6 / self.target.dim, 3000)
-            draws = self._window(z, max(size, int(affordable)) if k else size, acceptance, rng)
+            draws = self._window(z, max(size, int(affordable / (1 if k else 8))), acceptance, rng)
             z, correlation = draws[-1], self._rescale(draws)
             if correlation < 0.35 and (k or self.step > 1.0):
                 break
@@ -99,15 +100,21 @@ class Hamiltonian(Sequential):
         inflation = np.clip((1 + correlation) / (1.01 - correlation), 1.0, n / 4) / n
         shift, stretch = np.zeros(len(mean)), np.ones(len(mean))
         for part in (slice(0, head), slice(head, None)):
-            shift[part] = shrunk(mean[part], float(variance[part] @ inflation[part]))
+            shift[part] = _beyond_noise(mean[part], float(variance[part] @ inflation[part]))
             logs = np.log(variance[part])
             plain = np.abs(logs) > 6 * np.sqrt(inflation[part])
-            stretch[part] = np.exp(np.where(plain, logs, shrunk(logs, 2.5 * float(inflation[part].sum()))) / 2)
+            stretch[part] = np.exp(np.where(plain, logs, _beyond_noise(logs, 2.5 * float(inflation[part].sum()))) / 2)
         unit = u[:, :head] / np.sqrt(variance[:head])
         pairs = unit.T @ unit / n
         np.fill_diagonal(pairs, 0.0)
-        pairs = shrunk(pairs, 1.2 * (head - 1) * float(inflation[:head].sum()))
+        pairs = _beyond_noise(pairs, 1.2 * (head - 1) * float(inflation[:head].sum()))
         center = center + np.concatenate([root @ shift[:head], (scale * shift)[head:]])
         root = np.ascontiguousarray(root * stretch[:head] @ root_of(np.eye(head) + pairs))
         self.metric = Metric(center, root, np.ascontiguousarray(np.linalg.inv(root)), scale * stretch)
         return float(correlation.max() - math.sqrt(2 * math.log(len(mean)) / n))
+
+
+def _beyond_noise(estimate: Floats, noise: float) -> Floats:
+    """`shrunk`, or nothing if chance could well have given it all: a metric that is right already should stay."""
+    clear = np.sum(estimate**2) > noise * (1 + 4 / math.sqrt(max(estimate.size, 1)))
+    return shrunk(estimate, noise) * float(clear)

@@ -16,8 +16,8 @@ from ..compiled.jit import helper, inline, kernel
 from ..compiled.linalg import add_rows, affine, copy, dot
 from ..targets.base import GRADIENT
 from .base import ACCEPTED, DIVERGENT, Steps
-from .proposal import Candidates, jump
 from .sequential import record
+from .t_mixture import Candidates, jump
 
 _U, _Z, _FORCE, _MOMENTUM, _SCRATCH = range(5)
 """The rows of a point. The force is that beyond the normal's."""

@@ -85,7 +85,11 @@ class GroupedModel(Regression):
     def starts(self) -> list[Floats]:
         x = np.zeros(len(self.parameters))
         for factor in self.factors:
-            x[np.diag(factor.places)] = priors.units(self.base, factor) / (8 if self.likelihood.walled else 2)
+            root, used = priors.unit_root(self.base, factor), factor.places >= 0
+            sds = np.linalg.norm(root, axis=1)
+            x[factor.places[used]] = (root @ root.T / sds / sds[:, None])[used]
+            x[np.diag(factor.places)] = sds / (8 if self.likelihood.walled else 2)
+            factor.make_partial(x)
         return [np.append(start, x[self.inner :]) for start in self.base.starts()] if self.inner else [x]
 
     def prior(self, options: Options) -> JointPrior:

@@ -41,7 +41,7 @@ def joint_prior(model: GroupedModel, options: Options) -> JointPrior:
     given, assignments = _by_parameter(model, options.groupprior), []
     names = [parameter.name for parameter in model.parameters]
     for factor in model.factors:
-        for j, unit in zip(np.diag(factor.places).tolist(), units(model.base, factor)):
+        for j, unit in zip(np.diag(factor.places).tolist(), np.linalg.norm(unit_root(model.base, factor), axis=1)):
             default = Assignment((j,), Exponential(rate=float(1 / (DEFAULT_MEAN * unit))), label="(weak default)")
             assignments.append(sd_prior(j, given[names[j]], names[j]) if names[j] in given else default)
     for c in model.correlations:
@@ -83,13 +83,14 @@ def _base_prior(base: Regression, options: Options) -> JointPrior:
     return base.with_weak_prior(replace(prior, jeffreys=False, title=""), every, base.typical, WEAK_SPREAD * base.unit)
 
 
-def units(base: Regression, factor: Factor) -> Floats:
-    """For each effect, the size that moves the predictors by about one unit when the other effects may offset it."""
+def unit_root(base: Regression, factor: Factor) -> Floats:
+    """A root of the covariance with which a level's effects move its predictors by about one unit, whatever the
+    columns' units and origins."""
     unit = base.unit
     if isinstance(base, GLM) and base.design.spec.se and base.link.name == "identity":
         unit = max(unit, float(np.std(base.observed.y - base.design.offset)))
     root = triangle(factor.matrix, base.count / base.count.sum())
-    return np.asarray(unit * np.linalg.norm(invert_upper(root), axis=1))
+    return unit * invert_upper(root)
 
 
 def _by_parameter(model: GroupedModel, given: Any) -> dict[str, Any]:

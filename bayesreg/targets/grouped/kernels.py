@@ -26,7 +26,7 @@ from ..likelihood import DERIVATIVES, SCORE, VALUE, Data
 from .blocks import BY_B, BY_C, BY_V, BY_Z, B, Blocks, C, V, Z, place, pull
 
 KNOTS = np.linspace(-6.0, 6.0, 25)
-_THETA, _X, _BY_X, _BASIS, _BY_BASIS, _SLOPE, _BEND = range(7)
+_THETA, _X, _BY_X, _BASIS, _BY_BASIS, _SPLINED, _SLOPE, _BEND = range(8)
 
 
 class Effects(NamedTuple):
@@ -66,6 +66,9 @@ class Layout(NamedTuple):
     coefficients: int
     auxiliaries: int
     splines: Floats
+    spread_center: Floats
+    mix: Floats
+    """The unconstrained spreads are spread_center + mix @ (each one's spline). `mix` has a determinant of 1."""
     center: Floats
     root: Floats
     """The unconstrained linear parameters are center + root @ v."""
@@ -152,11 +155,13 @@ def _transform(state: State, z: Floats) -> tuple[float, float]:
     copy(z, vectors[Z])
     _stretch(layout, vectors[Z])
     for k in range(spreads):
-        j = layout.order[k]
-        theta[j], slope, bend = spline(layout.splines[k], z[k])
-        x[j] = natural(theta[j], state.prior.bounds[0, j], state.prior.bounds[1, j])[0]
+        state.small[_SPLINED, k], slope, bend = spline(layout.splines[k], z[k])
         state.small[_SLOPE, k], state.small[_BEND, k] = slope, bend / slope
         jacobian += np.log(slope)
+    for k in range(spreads):
+        j = layout.order[k]
+        theta[j] = layout.spread_center[k] + dot(layout.mix[k], state.small[_SPLINED])
+        x[j] = natural(theta[j], state.prior.bounds[0, j], state.prior.bounds[1, j])[0]
     s = _weight_factor(layout, x)[0]
     copy(stages.pull, c)
     copy(z[:head], b)
@@ -209,7 +214,9 @@ def _transform_gradient(state: State, gradient: Floats) -> None:
     unconstrain_gradient(state.prior, theta, by_x, 1.0)
     copy(vectors[BY_Z], gradient)
     for k in range(spreads):
-        gradient[k] = by_x[layout.order[k]] * state.small[_SLOPE, k] + state.small[_BEND, k]
+        gradient[k] = state.small[_BEND, k]
+        for m in range(spreads):
+            gradient[k] += by_x[layout.order[m]] * layout.mix[m, k] * state.small[_SLOPE, k]
     _stretch(layout, gradient)
 
 

@@ -20,12 +20,12 @@ from ..likelihood import WEIGHT
 from . import stages
 from .factors import Factor, nested, pack_effects
 from .kernels import KNOTS, Layout
-from .laplace import Laplace, Problem, conditional_mode
+from .laplace import Laplace, Problem, clipped, conditional_mode
 from .target import GroupedTarget
 
 _WEIGHT_POWERS = {"Dispersion": 1.0, "Scale": 2.0}
 """The auxiliaries that divide the working weights, and by what power."""
-_OFFSETS = np.sinh(np.linspace(-9, 9, 55)) / 100
+_OFFSETS = np.sinh(np.linspace(-11.3, 11.3, 55)) / 1000
 
 
 def whiten(
@@ -47,19 +47,21 @@ def whiten(
         theta, b = np.concatenate([laplace.theta, theta[base:]]), laplace.b
         x[:base] = problem.parameters(laplace.theta)[0]
         layout = Layout(
-            np.concatenate([spreads, linear]), p, base - p, theta[spreads, None] + KNOTS, theta[linear],
-            problem.axes @ laplace.root, x, _weight_law(laplace, dispersion), np.zeros((0, head + len(b))), np.zeros(0),
+            np.concatenate([spreads, linear]), p, base - p, np.tile(KNOTS, (len(spreads), 1)), theta[spreads],
+            np.eye(len(spreads)), theta[linear], problem.axes @ laplace.root, x, _weight_law(laplace, dispersion),
+            np.zeros((0, head + len(b))), np.zeros(0),
         )  # fmt: skip
         target = GroupedTarget(
             dense.likelihood, prior, dense.predictor, to_basis, effects, layout, stages.build(laplace, joint)
         )
-        splines = theta[spreads, None] + _quantiles(target)
-        below, middle, above = splines[:, np.isin(KNOTS, (-0.5, 0, 0.5))].T
-        if (np.abs(middle - theta[spreads]) < np.maximum(0.4 * (above - below), 0.02)).all():
+        target = _at_mode(target) if len(spreads) > 1 else target
+        layout = target.layout._replace(splines=_quantiles(target))
+        below, middle, above = layout.splines[:, np.isin(KNOTS, (-0.5, 0, 0.5))].T
+        move = layout.spread_center + layout.mix @ middle - theta[spreads]
+        if (np.abs(move) < np.maximum(0.4 * np.linalg.norm(layout.mix * (above - below), axis=1), 0.02)).all():
             break
-        theta[spreads] = middle
-    target = replace(target, layout=layout._replace(splines=splines))
-    return _stretched(target, problem, joint)
+        theta[spreads] += move
+    return _stretched(replace(target, layout=layout), problem, joint)
 
 
 def _weight_law(laplace: Laplace, dispersion: list[int]) -> tuple[float, float]:
@@ -76,27 +78,42 @@ def _weight_law(laplace: Laplace, dispersion: list[int]) -> tuple[float, float]:
     return float(np.clip(np.nan_to_num(share), 0.0, 1.0)), power
 
 
-def _quantiles(target: GroupedTarget) -> Floats:
-    """For each spread, its quantiles at the normal scores `KNOTS`, with the other spreads at their centres."""
-    count, z = len(target.layout.splines), np.zeros(target.dim)
+def _at_mode(target: GroupedTarget) -> GroupedTarget:
+    """Centred on the spreads' mode. Where they lie along a narrow ridge, the splines' axes are turned to follow it.
+
+    Otherwise each spline keeps to its own spread, whose long tail would drag the others along.
+    """
+    count = len(target.layout.splines)
 
     def downhill(spreads: Floats) -> tuple[float, Floats]:
-        value, _, gradient = target.evaluate(np.concatenate([spreads, z[count:]])[None])
+        value, _, gradient = target.evaluate(np.pad(spreads, (0, target.dim - count))[None])
         return (-value[0], -gradient[0, :count]) if np.isfinite(value[0]) else (1e100, np.zeros(count))
+
+    mode = optimize.minimize(downhill, np.zeros(count), jac=True, bounds=[(-4, 4)] * count, tol=1e-12).x
+    hessian = np.array([downhill(mode + step)[1] - downhill(mode - step)[1] for step in 1e-6 * np.eye(count)])
+    scale, mix = np.sqrt(np.maximum(np.diag(hessian), 1e-300)), np.eye(count)
+    values, vectors = clipped(hessian / scale / scale[:, None], -np.inf)
+    if 0 < values.min() < 0.1:
+        mix = np.linalg.cholesky(vectors / values @ vectors.T) / scale[:, None]
+        mix = np.ascontiguousarray(mix / np.diag(mix))
+    return replace(target, layout=target.layout._replace(spread_center=target.layout.spread_center + mode, mix=mix))
+
+
+def _quantiles(target: GroupedTarget) -> Floats:
+    """Along each spline's axis, the quantiles at the normal scores `KNOTS`."""
+    count = len(target.layout.splines)
 
     def along(k: int, points: Floats) -> Floats:
         values = []
         for part in np.array_split(points, -(-len(points) * target.dim // 1_000_000)):
-            rows = np.tile(z, (len(part), 1))
+            rows = np.zeros((len(part), target.dim))
             rows[:, k] = part
             values.append(target.log_density(rows)[0])
         return np.concatenate(values)
 
-    if count > 1:
-        z[:count] = optimize.minimize(downhill, z[:count], jac=True, method="L-BFGS-B", bounds=[(-4, 4)] * count).x
     quantiles = np.empty((count, len(KNOTS)))
     for k in range(count):
-        points = z[k] + _OFFSETS
+        points = _OFFSETS
         values = along(k, points)
         for _ in range(4):  # Halve the gaps over which the density matters and changes much.
             near = np.maximum(values[1:], values[:-1]) > values.max() - 20
@@ -106,7 +123,7 @@ def _quantiles(target: GroupedTarget) -> Floats:
             more = (points[1:] + points[:-1])[wide] / 2
             places = np.flatnonzero(wide) + 1
             points, values = np.insert(points, places, more), np.insert(values, places, along(k, more))
-        quantiles[k] = _normal_scores(points, values) if np.isfinite(values.max()) else z[k] + KNOTS
+        quantiles[k] = _normal_scores(points, values) if np.isfinite(values.max()) else KNOTS
     return quantiles
 
 

@@ -61,7 +61,7 @@ class GroupedTarget(Target):
         likelihood, size = self.likelihood, self.stages.table[:, 2].max()
         return kernels.State(
             self.layout, self.stages, self.effects, self.predictor, self.to_basis, self.prior.table, likelihood.data,
-            float(likelihood.constant), np.empty(likelihood.size), likelihood.workspace(), np.zeros((7, self.head)),
+            float(likelihood.constant), np.empty(likelihood.size), likelihood.workspace(), np.zeros((8, self.head)),
             np.zeros((9, self.dim)), np.zeros((4, size, size)), np.zeros(len(self.stages.information)),
         )  # fmt: skip
 
@@ -82,6 +82,7 @@ class GroupedTarget(Target):
         wanted = self._unconstrained(x[None])[0]
         if not np.isfinite(wanted[: self.head]).all():
             return z + np.nan
+        wanted[:spreads] = np.linalg.solve(layout.mix, wanted[:spreads] - layout.spread_center)
         for k, points in enumerate(layout.splines):
             z[k] = optimize.brentq(
                 lambda t, p, v: kernels.spline(p, t)[0] - v, -1e12, 1e12, (points, wanted[k]), maxiter=500
