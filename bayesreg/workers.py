@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import threading
+import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, as_completed
 from dataclasses import replace
@@ -18,6 +19,7 @@ from .parallel import one_blas_thread, serial, thread_count
 from .progress import progress
 
 _MOST_BATCHES = 1000
+_WORTH_TUNING, _TRIAL_TASKS, _QUICK_SECONDS = 300, 60, 0.03
 
 
 class Failure(NamedTuple):
@@ -48,10 +50,43 @@ def reseeded(options: Options, seed: int) -> Options:
 
 def run_all(function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any, show_progress: bool) -> list[Any]:
     """The function's outcome for each task, in order, or a `Failure`. The user's executor is left running."""
-    size = math.ceil(len(tasks) / _MOST_BATCHES)
+    with progress(len(tasks), show_progress, "Fitting") as tick, one_blas_thread():
+        if executor is not None:
+            return _collect(function, tasks, executor, tick)
+        outcomes: list[Any] = []
+
+        def pace(count: int, threads: int) -> float:
+            """Run the next tasks, and return the seconds for each."""
+            pool, began = ThreadPoolExecutor(threads, "bayesreg-fit"), time.perf_counter()
+            try:
+                outcomes.extend(_collect(function, tasks[len(outcomes) : len(outcomes) + count], pool, tick))
+            finally:
+                pool.shutdown(wait=False)
+            return (time.perf_counter() - began) / count
+
+        pace(len(tasks), _best_threads(pace) if len(tasks) >= _WORTH_TUNING else thread_count())
+        return outcomes
+
+
+def _best_threads(pace: Callable[[int, int], float]) -> int:
+    """Quick fits are mostly Python, which threads take in turns, so that more of them can be slower. Try and see."""
+    cores, threads = thread_count(), 1
+    pace(1, 1)  # Imports and compilation.
+    if pace(1, 1) > _QUICK_SECONDS:
+        return cores
+    best = pace(_TRIAL_TASKS, 1)
+    while threads < cores and (seconds := pace(_TRIAL_TASKS * threads, min(2 * threads, cores))) < best:
+        best, threads = seconds, min(2 * threads, cores)
+    return threads
+
+
+def _collect(
+    function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any, tick: Callable[[int], None]
+) -> list[Any]:
+    size = max(math.ceil(len(tasks) / _MOST_BATCHES), 1)
     outcomes: list[Any] = [None] * len(tasks)
     pending: dict[Future[Any], slice] = {}
-    with _dispatch(function, executor) as (submit, receive), progress(len(tasks), show_progress, "Fitting") as tick:
+    with _dispatch(function, executor) as (submit, receive):
         try:
             for batch in (slice(start, start + size) for start in range(0, len(tasks), size)):
                 pending[submit(tasks[batch])] = batch
@@ -73,15 +108,12 @@ def _dispatch(
     function: Callable[[Any], Any], executor: Any
 ) -> Iterator[tuple[Callable[..., Future[Any]], Callable[..., Any]]]:
     """How to send a batch of tasks, and how to read what comes back."""
-    if executor is None or isinstance(executor, ThreadPoolExecutor):
-        pool, stop = executor or ThreadPoolExecutor(thread_count(), "bayesreg-fit"), threading.Event()
+    if isinstance(executor, ThreadPoolExecutor):
+        stop = threading.Event()
         try:
-            with one_blas_thread():
-                yield lambda batch: pool.submit(_run, function, batch, stop), list
+            yield lambda batch: executor.submit(_run, function, batch, stop), list
         finally:
             stop.set()
-            if executor is None:
-                pool.shutdown(wait=False)
         return
     import cloudpickle
 

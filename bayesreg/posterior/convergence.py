@@ -45,14 +45,16 @@ def rough_ess(chains: Floats) -> float:
     if batch < 10 or not np.isfinite(chains).all():
         return 0.0
     batches = chains[:, : n // (4 * batch) * 4 * batch].reshape(-1, batch)
-    some = np.sort(batches.ravel()[:: max(batches.size // 2000, 1)])
+    some = np.sort(batches.ravel()[:: max(batches.size // 1000, 1)])
     cuts = some[[len(some) // 20, len(some) // 2, -len(some) // 20]]
-    shares = np.array([(batches <= cut).sum(axis=1, dtype=np.uint32) for cut in cuts]) / batch
-    mean = shares.mean(axis=1)
-    variance = mean * (1 - mean)
-    if not variance.all() or (shares.reshape(3, 4 * count, -1).mean(axis=2).var(axis=1) > 0.006 * variance).any():
+    shares = (batches <= cuts[:, None, None]).sum(axis=2, dtype=np.uint32) / batch
+    mean = shares.sum(axis=1) / len(batches)
+    variance, deviations = mean * (1 - mean), shares - mean[:, None]
+    parts = deviations.reshape(3, 4 * count, -1).sum(axis=2) * (4 * count / len(batches))
+    if not variance.all() or (np.vecdot(parts, parts) > 0.006 * 4 * count * variance).any():
         return 0.0
-    return float((len(batches) * variance / np.maximum(shares.var(axis=1), variance / batch)).min())
+    between = np.vecdot(deviations, deviations) / len(batches)
+    return float((len(batches) * variance / np.maximum(between, variance / batch)).min())
 
 
 def least_ess(chains: Floats, enough: float) -> float:
