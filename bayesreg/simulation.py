@@ -20,7 +20,7 @@ from .options import Options, read_options, whole_number
 from .results import Result
 from .workers import Failure, own_seed, reseeded, run_all, stream
 
-DEFAULTS = {"nbi": 200, "nmc": 5000}
+DEFAULTS = {"nbi": 200, "nmc": 6000}
 """A chain that starts at the mode needs little burn-in, and error between replicates dwarfs that within one."""
 _TAKEN = ("Replicate", "Look", "Notes", "Error")
 
@@ -110,7 +110,7 @@ def simulate(
     executor
         A `concurrent.futures` executor or a Dask `Client`. By default, threads. It never changes the results.
     fit_options
-        As for `fit`. `bayes` is on by default, with `nbi=200`, `nmc=5000` and the fastest exact sampler.
+        As for `fit`. `bayes` is on by default, with `nbi=200`, `nmc=6000` and the fastest exact sampler.
 
     Returns
     -------

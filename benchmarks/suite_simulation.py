@@ -16,7 +16,7 @@ import bayesreg
 
 from .measure import Timed
 
-TRIALS, CHECKED = int(os.environ.get("TRIALS", 2000)), 500
+TRIALS, CHECKED = int(os.environ.get("TRIALS", 2000)), 300
 ARM = np.repeat([0, 1], 100)
 
 

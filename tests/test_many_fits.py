@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bayesreg import ModelError, ModelWarning, fit, simulate
+from bayesreg import ModelError, ModelWarning, fit, simulate, workers
 from bayesreg.datasets import load
 
 ARM = np.repeat([0, 1], 20)
@@ -92,7 +92,7 @@ def test_probabilities_are_the_exact_posteriors_and_uniform_under_the_null():
 
     table = trials(150, keep=exact)
     assert list(table) == ["better", "exact", "Notes", "Error"] and table["Error"].isna().all()
-    assert (table["better"] - table["exact"]).abs().max() < 4.5 * 0.5 / np.sqrt(5000)
+    assert (table["better"] - table["exact"]).abs().max() < 4.5 * 0.5 / np.sqrt(6000)
     assert stats.kstest(table["better"], "uniform").pvalue > 0.001
 
 
@@ -176,6 +176,18 @@ def test_an_interrupt_stops_the_work():
     with ThreadPoolExecutor(1) as pool, pytest.raises(KeyboardInterrupt):
         trials(100_000, generate, executor=pool)
     assert len(calls) < 1000
+
+
+@pytest.mark.parametrize("gain, expected", [(lambda n: n, 12), (lambda n: min(n, 4), 4), (lambda n: 1 / n, 1)])
+def test_threads_are_added_while_they_help(gain, expected, monkeypatch):
+    monkeypatch.setenv("BAYESREG_THREADS", "12")
+    assert workers._best_threads(lambda count, threads: 0.005 / gain(threads)) == expected
+
+
+@pytest.mark.parametrize("count", [299, 300, 2501])
+def test_every_task_runs_once_and_in_order(count, monkeypatch):
+    monkeypatch.setenv("BAYESREG_THREADS", "8")
+    assert workers.run_all(str, range(count), None, False) == list(map(str, range(count)))
 
 
 def assert_same_as_threads(executor):
