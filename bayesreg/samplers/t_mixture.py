@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats, Ints
-from ..compiled.jit import helper, kernel
+from ..compiled.jit import helper, inline, kernel
 from ..compiled.linalg import affine, dot
 
 _WIDE_SHARE, _WIDE_DF, _WIDE_SCALE = 0.02, 1.0, 1.5
@@ -66,20 +66,20 @@ def tabulate(components: Sequence[Component]) -> Table:
     return Table(center, root, -np.einsum("kij,kj->ki", inverse, center), inverse, heavy, counts, np.array(scalars))
 
 
-@helper
+@inline
 def _log_component(table: Table, k: int, u: Floats) -> float:
     count, df = table.heavy_count[k], table.scalars[k, 1]
     squares, main = dot(u[count:], u[count:]), table.scalars[k, 2]
-    main -= 0.5 * (df + len(u) - count) * np.log1p(squares / (df - 2.0))
+    main -= 0.5 * (df + len(u) - count) * np.log(1.0 + squares / (df - 2.0))
     for j in range(count):
         tail, scaled = table.heavy[k, j, 0], u[j] / table.heavy[k, j, 1 if u[j] < 0.0 else 2]
-        main -= 0.5 * (tail + 1.0) * np.log1p(scaled * scaled / tail)
+        main -= 0.5 * (tail + 1.0) * np.log(1.0 + scaled * scaled / tail)
         squares += u[j] * u[j]
-    wide = table.scalars[k, 3] - 0.5 * (_WIDE_DF + len(u)) * np.log1p(squares / (_WIDE_DF * _WIDE_SCALE**2))
-    return max(main, wide) + np.log1p(np.exp(-abs(main - wide)))
+    wide = table.scalars[k, 3] - 0.5 * (_WIDE_DF + len(u)) * np.log(1.0 + squares / (_WIDE_DF * _WIDE_SCALE**2))
+    return max(main, wide) + np.log(1.0 + np.exp(-abs(main - wide)))
 
 
-@helper
+@inline
 def log_proposal(table: Table, z: Floats, u: Floats, skip: int, total: float) -> float:
     """The log density at z. The component `skip`, if any, has already given `total`. `u` is scratch."""
     for k in range(len(table.center)):
@@ -100,7 +100,12 @@ def log_densities(table: Table, z: Floats) -> Floats:
 @kernel
 def shape_draws(table: Table, uniforms: Floats, z: Floats, logq: Floats, rng: np.random.Generator) -> None:
     """Turn the standard normals in `z` into proposals."""
-    u = np.empty(z.shape[1])
+    _shape_draws(table, uniforms, z, logq, np.empty(z.shape[1]), rng)
+
+
+@helper
+def _shape_draws(table: Table, uniforms: Floats, z: Floats, logq: Floats, u: Floats, rng: np.random.Generator) -> None:
+    """Apart from its kernel, so that no references are counted."""
     for i in range(len(z)):
         k, left = 0, uniforms[i, 0] - table.scalars[0, 0]
         while left > 0.0 and k + 1 < len(table.center):
