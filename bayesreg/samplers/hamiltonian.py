@@ -19,7 +19,7 @@ from .sequential import Sequential
 from .t_mixture import Candidates, no_candidates
 from .trajectories import Metric
 
-_MOST_STEPS, _LONGEST = 256, 8 * math.pi
+_LONGEST = 8 * math.pi
 _PILOT_NANOSECONDS = 2e7
 
 
@@ -61,7 +61,9 @@ class Hamiltonian(Sequential):
             if correlation < 0.35 and (k or self.step > 1.0):
                 break
             if correlation > 0.5 and k > 1:
-                self.time = min(self.time * (2.0 if correlation > 0.7 else 1.5), _LONGEST, _MOST_STEPS * self.step)
+                self.time = min(
+                    self.time * (2.0 if correlation > 0.7 else 1.5), _LONGEST, self.target.most_steps * self.step
+                )
                 self.time = max(self.time, math.pi / 2)
             elif k > 2:
                 break
@@ -81,7 +83,7 @@ class Hamiltonian(Sequential):
                 z = steps.z[-1]
             miss = (score / batch - acceptance) / (1.02 - acceptance)
             change = math.exp(0.4 * max(miss, -2.0) / math.sqrt(1 + k))
-            self.step = float(np.clip(self.step * change, self.time / _MOST_STEPS, 2.5))
+            self.step = float(np.clip(self.step * change, self.time / self.target.most_steps, 2.5))
             log_steps.append(math.log(self.step))
         self.step = math.exp(np.mean(log_steps[len(log_steps) // 2 :]))
         return np.vstack(draws)

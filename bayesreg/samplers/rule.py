@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Iterator
@@ -11,8 +12,9 @@ import numpy as np
 
 from ..errors import ModelError
 from ..models.base import Model
+from ..models.proportion import ProportionModel
 from ..options import Options
-from ..parallel import one_blas_thread
+from ..parallel import one_blas_thread, serial
 from ..posterior.convergence import LEAST_ESS, least_ess
 from ..priors.joint import JointPrior
 from ..targets.base import Target
@@ -26,6 +28,7 @@ from .gamerman import Gamerman
 from .hamiltonian import Hamiltonian
 from .independence import Independence
 from .memberships import Memberships
+from .proportion import ExactProportion
 from .proposal import Proposal
 from .random_walk import RandomWalk
 
@@ -50,6 +53,8 @@ class Workshop:
 
     def obstacle(self, name: str) -> str:
         """Why a sampler cannot be used. Empty if it can."""
+        if isinstance(self.model, ProportionModel):
+            return "" if name == "conjugate" else "a proportion's draws are exact"
         if name == "conjugate":
             return conjugate.obstacle(self.model.least_squares, self.prior)
         target = self.target
@@ -64,6 +69,8 @@ class Workshop:
         return ""
 
     def make(self, name: str) -> Sampler:
+        if isinstance(self.model, ProportionModel):
+            return ExactProportion(self.model)
         if name == "conjugate":
             assert self.model.least_squares is not None
             return conjugate.Conjugate(self.model.least_squares, self.prior)
@@ -121,7 +128,7 @@ class Workshop:
 def sample(model: Model, prior: JointPrior, options: Options) -> Run:
     chains.check_size(model, options, options.nmc)
     seeds = np.random.SeedSequence(options.seed)
-    with one_blas_thread():
+    with one_blas_thread(), _threads(model):
         workshop = Workshop(model, prior, np.random.default_rng(seeds.spawn(1)[0]))
         if options.sampling:
             if obstacle := workshop.obstacle(options.sampling):
@@ -130,6 +137,11 @@ def sample(model: Model, prior: JointPrior, options: Options) -> Run:
                 )
             return chains.run(chains.start(workshop.make(options.sampling), model, options, seeds), options)
         return _until_good(workshop, options, seeds)
+
+
+def _threads(model: Model) -> contextlib.AbstractContextManager[None]:
+    """A user's Python function may not be safe on threads, which would only contend for the interpreter."""
+    return serial() if getattr(model, "interpreted", False) else contextlib.nullcontext()
 
 
 def _until_good(workshop: Workshop, options: Options, seeds: np.random.SeedSequence) -> Run:
@@ -175,7 +187,7 @@ def _until_good(workshop: Workshop, options: Options, seeds: np.random.SeedSeque
 def extend(run: Run, model: Model, prior: JointPrior, options: Options, n: int) -> Run:
     """Longer chains. A loaded run has its sampler tuned again, and goes on from its last draws."""
     chains.check_size(model, options, run.iterations + n)
-    with one_blas_thread():
+    with one_blas_thread(), _threads(model):
         state = run.chains
         if state is None:
             seeds = np.random.SeedSequence([options.seed, run.iterations])

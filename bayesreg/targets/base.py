@@ -60,6 +60,8 @@ class Target(Space):
     log_concave: bool = False
     walled: bool = False
     """Whether the density is zero in places that a sampler will often try."""
+    most_steps: int = 256
+    """The most gradients that one trajectory is worth."""
     head: int
     """The first `head` coordinates may be correlated. The rest are only ever rescaled."""
 
