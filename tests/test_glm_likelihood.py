@@ -48,7 +48,7 @@ def test_likelihood_score_weight_and_information(family, link):
     np.testing.assert_allclose(pointwise, log_density(family, link, data, eta, *away[2:]), rtol=1e-9, atol=1e-11)
 
     step = 1e-5 * np.abs(eta).min()
-    low, middle, high = (log_density(family, link, data, eta + s, *away[2:]) * data.f for s in (-step, 0, step))
+    low, high = (log_density(family, link, data, eta + s, *away[2:]) * data.f for s in (-step, step))
     _, out, by_dispersion = model.likelihood.evaluate(eta[model.rows], away[2:], DERIVATIVES)
     scores = np.bincount(model.pool.row, (high - low) / (2 * step))
     np.testing.assert_allclose(out[SCORE], scores, atol=1e-6 * np.abs(scores).max())

@@ -18,7 +18,7 @@ from ..priors.joint import Assignment, JointPrior
 from ..priors.normal import Gaussian
 from ..targets.base import Target
 from ..targets.modes import whiten
-from . import design_tables, heavy_tails, vague
+from . import design_tables, heavy_tails, meaning, vague
 from .maximised import Maximised
 
 
@@ -34,6 +34,7 @@ class Regression(Maximised):
                 f"This model has no parameter for {listing(unused)}. It takes {listing(self.prior_options)}."
             )
         choice = choose(options.coeffprior, self.for_priors(), self.notes)
+        meaning.check_borrowed(self, options)
         for assignment in choice.assignments:
             if isinstance(assignment.prior, Improper) and not assignment.prior.proper:
                 raise ModelError(
