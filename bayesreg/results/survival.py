@@ -1,7 +1,76 @@
-"""The survival methods of a result."""
+"""Hazard ratios, survival curves and restricted means, as methods of a result."""
 
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import pandas as pd
+
+from ..errors import ModelError
+from ..inference import curve_plots, curves, ratios
+from ..models.survival.base import SurvivalModel
 from .core import Fitted
 
 
 class SurvivalMethods(Fitted):
-    pass
+    def hazard_ratios(
+        self, column: str, *, units: Any = None, at: Mapping[str, Any] | None = None, draws: bool = False
+    ) -> pd.DataFrame:
+        """An estimate table of hazard ratios, median first, for a Cox, piecewise, Weibull or exponential model.
+
+        Parameters
+        ----------
+        column
+            A factor gives every pair of levels, the later over the earlier. A number gives the ratio for a change.
+        units
+            The change, or several. The default is 1.
+        at
+            `{column: value or values}` for the columns that the ratio depends on. By default a factor takes each
+            level, a number with two values takes both, and any other number its mean.
+        draws
+            Give the draws, a column for each row of the table.
+        """
+        model = curves.survival_model(self.posterior, "hazard_ratios()")
+        return ratios.ratios(self.posterior, column, units, at, draws, "Hazard Ratios", model.log_hazard_ratio)
+
+    def time_ratios(
+        self, column: str, *, units: Any = None, at: Mapping[str, Any] | None = None, draws: bool = False
+    ) -> pd.DataFrame:
+        """The factors by which survival times are stretched, in a model of log time. It takes what `hazard_ratios` does."""
+        if curves.survival_model(self.posterior, "time_ratios()").effect_scale != "log time":
+            raise ModelError("time_ratios() is for models of log time, such as family='weibull' or 'lognormal'.")
+        return ratios.ratios(self.posterior, column, units, at, draws, "Time Ratios")
+
+    def survival(
+        self, new: Any = None, times: Any = None, *, effects: str = "fitted", draws: bool = False
+    ) -> pd.DataFrame:
+        """An estimate table of the probability of outliving each time, by row of `new` and then by time.
+
+        The default times are the events', at most 200 of them. `effects` and `draws` are as for `predict`.
+        """
+        return curves.survival(self.posterior, new, times, effects, draws)
+
+    def rmst(self, new: Any, horizon: Any, *, effects: str = "fitted", draws: bool = False) -> pd.DataFrame:
+        """An estimate table of the mean time alive up to `horizon`, or each of several, by row of `new`."""
+        return curves.rmst(self.posterior, new, horizon, effects, draws)
+
+    def _own_plots(self) -> dict[str, Callable[..., Any]]:
+        own = {"survival": self._survival_plot, "rmst": self._rmst_plot, "hazard_ratios": self._ratio_plot}
+        censored = isinstance(getattr(self.model, "base", self.model), SurvivalModel)
+        return super()._own_plots() | (own if censored else {})
+
+    def _survival_plot(self, new: Any = None, by: str | None = None, alpha: float = 0.05) -> Any:
+        return curve_plots.plot(self.posterior, new, by, alpha, area=False)
+
+    def _rmst_plot(self, new: Any = None, by: str | None = None, alpha: float = 0.05) -> Any:
+        return curve_plots.plot(self.posterior, new, by, alpha, area=True)
+
+    def _ratio_plot(self, column: Any = None, units: Any = None, at: Any = None, alpha: float = 0.05) -> Any:
+        from ..report.plots.survival import forest
+
+        names = ratios.columns(self.model.design) if column is None else [column]  # type: ignore[attr-defined]
+        if not names or (column is None and (units is not None or at is not None)):
+            raise ModelError("The hazard_ratios plot needs a column of the model's terms, as in column='trt'.")
+        found = [self.hazard_ratios(name, units=units, at=at, draws=True) for name in names]
+        return forest(pd.concat(found, axis=1), "Hazard ratio", alpha)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,12 +17,14 @@ from ...priors.coefficients import Choice
 from ...priors.joint import JointPrior
 from ..base import Estimate
 from ..regression import Regression
-from .times import Times, censoring_table
+from .times import Bounds, Times, censoring_table
 
 
 class SurvivalModel(Regression):
     small_sampler = "ars"
     label: str
+    effect_scale = "log hazard"
+    bounds: Bounds
     times: Times | None = None
     """None if the response has left or interval censoring."""
 
@@ -51,6 +53,18 @@ class SurvivalModel(Regression):
     def log_hazard_ratio(self, change: Floats, x: Floats) -> Floats:
         """For changes in the predictor, with a row per draw."""
         return change
+
+    def log_survival(self, eta: Floats, x: Floats, time: Any, strata: Any) -> Floats:
+        """The log probability of outliving `time`. It and `strata` broadcast against the columns of `eta`."""
+        raise ModelError("The partial likelihood leaves the baseline hazard out. Use the result's survival().")
+
+    def restricted_mean(self, eta: Floats, x: Floats, horizon: float, strata: Ints) -> Floats:
+        """The area under the survival curve from 0 to `horizon`."""
+        raise ModelError("The partial likelihood leaves the baseline hazard out. Use the result's rmst().")
+
+    def meaning(self, names: Sequence[str]) -> dict[str, str]:
+        """What another fit must share, to borrow these parameters."""
+        return {"scale of the predictor": self.effect_scale}
 
     def information(self) -> dict[str, Any]:
         design = self.design

@@ -45,6 +45,7 @@ class CoxModel(HazardModel):
     def __init__(self, design: Design, ties: str, notes: Notes) -> None:
         super().__init__(design, notes)
         self.ties, self.times = ties, read_times(design, notes, "A Cox model")
+        self.bounds = self.times.bounds
         self.risk_sets = sets = RiskSets.of(self.times, self.strata)
         if ties in ("discrete", "exact"):
             sets = self._with_survivors(sets)
@@ -79,8 +80,8 @@ class CoxModel(HazardModel):
     def starts(self) -> list[Floats]:
         return [np.zeros(len(self.coefficients))]
 
-    def open_coefficients(self, free: Bools, limits: Floats) -> Bools:
-        return self._compared.open_coefficients(self.columns.matrix[:, free], limits, self.ties in TIES[:2])
+    def open_space(self, free: Bools, limits: Floats) -> Floats:
+        return self._compared.open_space(self.columns.matrix[:, free], limits, self.ties in TIES[:2])
 
     def ml_coefficients(self) -> tuple[Floats, Floats]:
         own, spec = super().ml_coefficients(), self.design.spec
@@ -94,7 +95,7 @@ class CoxModel(HazardModel):
         sets = self.risk_sets
         stop, entry = sets.slots - sets.first, sets.slots - sets.last - 0.5
         model = PHReg(stop, columns, sets.event * 1, entry, sets.block, self.columns.offset, ties=self.ties)
-        estimate = model.fit(start_params=start, maxiter=1).params
+        estimate = model.fit(start_params=start, maxiter=1, warn_convergence=False).params
         return estimate, -model.hessian(estimate)
 
     def information(self) -> dict[str, Any]:
@@ -108,16 +109,26 @@ class CoxModel(HazardModel):
         rows = self.risk_sets.rows
         return cox_kernel.partial_likelihood(self.risk_sets, self.design.weight[rows], self.design.freq[rows], "efron")
 
-    def draw_log_jumps(self, eta: Floats, rng: np.random.Generator) -> Floats:
-        """For each row of the design's predictors, a draw of the log of the baseline hazard's jump in every slot.
+    def draw_baselines(self, eta: Floats, strata: Ints, rng: np.random.Generator) -> dict[int, tuple[Floats, Floats]]:
+        """For these strata, the event times, and the log cumulative baseline hazard before the first and from each on.
 
-        A jump is gamma, with the events for its shape and the sum of the risks for its rate.
+        There is a draw for each row of the design's predictors. The hazard's jump at an event time is gamma, with the
+        events for its shape and the sum of the risks for its rate.
         """
-        likelihood, eta = self._baseline, np.ascontiguousarray(eta[:, self.risk_sets.rows])
-        centre, deaths = eta.mean(axis=1, keepdims=True), likelihood.data.table[0]
-        mean = cox_kernel.log_jumps(likelihood.compiled(), likelihood.data, eta - centre, likelihood.workspace())
-        with np.errstate(divide="ignore"):
-            return np.asarray(mean - centre + np.log(rng.standard_gamma(deaths, mean.shape) / deaths))
+        likelihood, sets, deaths = self._baseline, self.risk_sets, self._baseline.data.table[0]
+        eta = np.ascontiguousarray(eta.take(sets.rows, axis=1))
+        centre = eta.mean(axis=1, keepdims=True)
+        eta -= centre
+        logs = cox_kernel.log_jumps(likelihood.compiled(), likelihood.data, eta, likelihood.workspace())
+        noise, found = rng.standard_gamma(deaths, logs.shape) / deaths, {}
+        for stratum in strata.tolist():
+            slots = slice(*np.searchsorted(sets.stratum, [stratum, stratum + 1]))
+            own, hazard = logs[:, slots][:, ::-1], np.zeros((len(eta), 1 + slots.stop - slots.start))
+            top = own.max(axis=1, keepdims=True, initial=-1e300)
+            np.cumsum(np.exp(own - top) * noise[:, slots][:, ::-1], axis=1, out=hazard[:, 1:])
+            with np.errstate(divide="ignore"):
+                found[stratum] = sets.time[slots][::-1], np.log(hazard) + (top - centre)
+        return found
 
     def schoenfeld(self, beta: Floats, eta: Floats | None = None) -> Schoenfeld:
         """The residuals at these coefficients, or at predictors `eta` for the design's rows if those hold more.

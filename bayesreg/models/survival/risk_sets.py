@@ -114,8 +114,8 @@ class RiskSets:
         slot = anchor + np.where(backward, distance, -distance)
         return Chains(np.append(one, two), stops[key] - length, np.append(0, stops[longest > 0]), slot)
 
-    def open_coefficients(self, matrix: Floats, limits: Floats, level_ties: bool) -> Bools:
-        """The coefficients that change along a direction in which no row outranks one that fails while it is at risk.
+    def open_space(self, matrix: Floats, limits: Floats, level_ties: bool) -> Floats:
+        """Spans the directions of the coefficients in which no row outranks one that fails while it is at risk.
 
         With `level_ties`, rows that fail together must also stay level with each other. There are too many pairs to
         list, so this starts with enough to link all the rows, and adds those that a trial direction breaks.
@@ -144,4 +144,4 @@ class RiskSets:
             limits,
         ]
         level = pairs(events, leader[self.first[events]]) if level_ties else matrix[:0]
-        return existence.open_coefficients(np.vstack(rising), level, broken)
+        return existence.open_space(np.vstack(rising), level, broken)

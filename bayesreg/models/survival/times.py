@@ -17,12 +17,24 @@ _ROUNDING = 1e-9
 _CENSORING_NAMES = ("cnsr", "cens", "censor", "censored", "censoring")
 
 
+class Bounds(NamedTuple):
+    """Each row's time is between `lower` and `upper`, and was known beforehand to exceed `entry`."""
+
+    lower: Floats
+    upper: Floats
+    entry: Floats
+
+
 class Times(NamedTuple):
     """Each row is at risk on (start, stop]. `start` is -inf if the response has none."""
 
     start: Floats
     stop: Floats
     event: Bools
+
+    @property
+    def bounds(self) -> Bounds:
+        return Bounds(self.stop, np.where(self.event, self.stop, np.inf), self.start)
 
 
 def read_times(design: Design, notes: Notes, model: str, signed: bool = False) -> Times:
@@ -40,6 +52,26 @@ def read_times(design: Design, notes: Notes, model: str, signed: bool = False) -
     rule = f"{left.parts['stop']} must be later than {left.parts['start']}"
     design.require(stop > start, rule, stop, "A row is at risk on (start, stop], so correct or drop those rows.")
     return Times(start, stop, event)
+
+
+def read_intervals(design: Design, signed: bool) -> Bounds:
+    """The response `Interval(lower, upper)`. Unless it is `signed`, a lower bound of 0 is open."""
+    names = design.left.parts
+    lower, upper = design.numbers("lower", finite=False), design.numbers("upper", finite=False)
+    lower, upper = np.where(np.isnan(lower), -np.inf, lower), np.where(np.isnan(upper), np.inf, upper)
+    design.require(lower < np.inf, f"{names['lower']} must be finite or missing", lower)
+    design.require(upper > (-np.inf if signed else 0), f"{names['upper']} must be a possible time, or missing", upper)
+    if not signed:
+        design.require((lower >= 0) | np.isinf(lower), f"{names['lower']} must be zero or more, or missing", lower)
+        lower[lower == 0] = -np.inf
+    both = np.array([lower, upper])
+    if (finite := np.isfinite(both)).any():
+        both[finite] = without_rounding(both[finite])
+    design.require(both[0] <= both[1], f"{names['lower']} must be at most {names['upper']}", lower)
+    for side, name in zip(finite, ("left", "right")):
+        if not side.any():
+            raise ModelError(f"There are no events with a known time or interval: every row is {name}-censored.")
+    return Bounds(both[0], both[1], np.full(design.size, -np.inf))
 
 
 def without_rounding(times: Floats) -> Floats:

@@ -1,0 +1,99 @@
+"""What the plots of survival curves show: which curves, their bands, and the data to set beside them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..analysis import Posterior
+from ..arrays import Bools, Floats
+from ..design import Design
+from ..design.columns import as_levels
+from ..errors import ModelError, unknown
+from ..io.tables import as_frame
+from ..models.survival.cox import CoxModel
+from ..models.survival.times import Times
+from ..report.plots.survival import Curve, curves
+from .curves import Subjects, bounded_estimates, survival_model
+from .kaplan_meier import kaplan_meier
+
+MOST_CURVES = 8
+
+
+def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: bool) -> Any:
+    """Survival curves, or with `area` restricted means by horizon, for the rows of `new` or the levels of `by`."""
+    model = survival_model(posterior, "This plot")
+    design, caption = model.design, ""
+    if new is not None and by is not None:
+        raise ModelError("Give the curves either as the rows of new=, or as the levels of by=, not both.")
+    frame, shown = (as_frame(new), None) if new is not None else _typical_rows(design, by)
+    if len(frame) > MOST_CURVES:
+        raise ModelError(f"The plot holds at most {MOST_CURVES} curves, not {len(frame):,}. Choose some with new=.")
+    subjects = Subjects.of(posterior, frame, "zero" if design.groups and new is None else "fitted", "This plot")
+    used = [name for name in _covariates(design) if name in frame]
+    if shown is None:
+        shown = [name for name in used if frame[name].nunique() > 1 or (len(frame) == 1 and _levels(design, name))]
+    elif rest := [f"{name}={_text(frame[name].iloc[0])}" for name in used if name not in shown]:
+        caption = f"At {', '.join(rest[:5])}{', …' * (len(rest) > 5)}. "
+    steps = isinstance(model, CoxModel) and not area
+    first, last = 0.0 if area else min(0.0, subjects.default_times()[0]), subjects.follow_up.max()
+    times = np.append(first, subjects.default_times()) if steps else np.linspace(first, last, 25 if area else 100)
+    times = np.unique(np.append(times, subjects.follow_up))[int(area) :]
+    values = subjects.restricted_mean(times) if area else subjects.survival(times)
+    drawn = []
+    for k, end in enumerate(subjects.follow_up):
+        row, kept = frame.iloc[k], times <= end
+        label = ", ".join(f"{name}={_text(row[name])}" for name in shown) or ("All" if len(frame) == 1 else str(row.name))
+        alike = model.strata == subjects.strata[k]
+        for name in filter(lambda name: _levels(design, name), shown):
+            alike &= np.asarray(design.columns[name]) == row[name]
+        observed = _observed(model.times, design.weight * design.freq, alike, first, area)
+        drawn.append(Curve(label, times[kept], *bounded_estimates(values[:, k, kept], alpha).T[2:5], observed))
+    if len(drawn) > 1 and not any(_levels(design, name) for name in shown):  # They all stand for the same rows.
+        drawn = [curve._replace(observed=None) for curve in drawn]
+    xlabel = "Horizon" if area else design.left.parts.get("stop", "Time")
+    return curves(drawn, steps, area, xlabel, caption, alpha)
+
+
+def _covariates(design: Design) -> list[str]:
+    return list(dict.fromkeys(name.text for name in design.spec.formula.right_names if name.text in design.columns))
+
+
+def _levels(design: Design, name: str) -> list[Any]:
+    """Empty for a number with many values."""
+    values, formula = design.columns[name], design.spec.formula
+    factor = name in formula.strata or not isinstance(values, np.ndarray) or f"C({name})" in design.coding.levels
+    return list(as_levels(values).categories) if factor or len(pd.unique(values)) <= 2 else []
+
+
+def _typical_rows(design: Design, by: str | None) -> tuple[pd.DataFrame, list[str]]:
+    """A row for each level of `by`, or its quartiles, with other factors at their commonest and numbers at their means."""
+    names, groups = _covariates(design), {name for term in design.spec.formula.groups for name in term.columns}
+    if by is None:
+        by = next((name for name in names if 1 < len(_levels(design, name)) <= MOST_CURVES and name not in groups), None)
+    elif by not in names:
+        raise unknown("column in by=:", by, names)
+    weights, row = pd.Series(design.freq), {}
+    for name in names:
+        values = design.columns[name]
+        factor = _levels(design, name) or name in groups
+        row[name] = weights.groupby(np.asarray(values)).sum().idxmax() if factor else np.average(values, weights=weights)
+    if by is None:
+        return pd.DataFrame(row, [0]), []
+    values = _levels(design, by) or np.unique(np.quantile(design.columns[by], [0.25, 0.5, 0.75])).tolist()
+    return pd.DataFrame([row | {by: value} for value in values]), [by]
+
+
+def _observed(times: Times | None, weight: Floats, rows: Bools, first: float, area: bool) -> tuple[Floats, Floats] | None:
+    """Kaplan and Meier's curve for these rows, or the area under it, to the end of their follow-up."""
+    if times is None or not rows.any():
+        return None
+    moments, alive = kaplan_meier(Times(*(values[rows] for values in times)), weight[rows])
+    moments, alive = np.r_[first, moments, times.stop[rows].max()], np.r_[1.0, alive, alive[-1] if len(alive) else 1.0]
+    return moments, np.append(0.0, np.cumsum(np.diff(np.maximum(moments, 0.0)) * alive[:-1])) if area else alive
+
+
+def _text(value: Any) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,106 @@
+"""Priors for the scale and shape of accelerated failure time models, and the conditions for a posterior."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ...errors import ModelError
+from ...options import Options
+from ...priors import Gamma, HalfNormal, Improper, Mixture, Normal, Prior
+from ...priors.joint import Assignment, JointPrior, positive_prior
+from .aft_kernel import EXACT, INTERVAL
+
+if TYPE_CHECKING:
+    from .aft import AFTModel
+
+LOG_TIME_SCALE, OWN_SCALE, SHAPE = Gamma(shape=0.001, rate=0.001), Improper(), Normal(0, sd=2)
+_WEAK_SPREAD = 3.0
+_SLIGHT = 0.05
+"""A tail that falls more slowly than this power is as good as level."""
+
+
+def assign(model: AFTModel, options: Options) -> list[Assignment]:
+    p, found = len(model.coefficients), []
+    if any(getattr(given, "on", None) for given in (options.scaleprior, options.shapeprior)):
+        raise ModelError("on= is for groupprior. scaleprior and shapeprior are for the parameters as printed.")
+    if options.scaleprior is not None:
+        found.append(positive_prior(p, options.scaleprior, "scaleprior"))
+    elif model.auxiliaries:
+        found.append(Assignment((p,), LOG_TIME_SCALE if model.distribution.logged else OWN_SCALE))
+    if len(model.auxiliaries) > 1:
+        given = SHAPE if options.shapeprior is None else options.shapeprior
+        parts = given.priors if isinstance(given, Mixture) else [given]
+        if not isinstance(given, Prior) or not given.proper:
+            raise ModelError(
+                "The likelihood levels off as Shape grows, so shapeprior must be a proper prior, such as "
+                f"priors.Normal(sd=2), not {given!r}."
+            )
+        if any(isinstance(part, Normal) and (part.conditional or not part.scalar) for part in parts):
+            raise ModelError("shapeprior is for one parameter, so its Normal prior takes one mean and one spread.")
+        found.append(Assignment((p + 1,), given, label="(weak default)" * (given is SHAPE)))
+    return found
+
+
+def _scale_prior(prior: JointPrior) -> Assignment:
+    assignment = prior.of(prior.coefficients)
+    assert assignment is not None
+    return assignment
+
+
+def _far_tail(model: AFTModel, prior: JointPrior) -> float:
+    """The rate at which the posterior of log Scale falls as Scale grows.
+
+    Each row with two bounds gives a factor 1 / Scale, and each flat coefficient a factor Scale. A gamma prior with a
+    tiny rate counts as 1 / Scale, since it only cuts off scales that mean nothing.
+    """
+    own, kind = _scale_prior(prior), model.kind[model.rows]
+    vague = isinstance(own.prior, Gamma) and own.prior.rate * model.unit <= 0.01 and own.prior.shape <= 0.01
+    bounded = model.weight @ ((kind == EXACT) | (kind == INTERVAL))
+    return float((0.0 if vague else own.tails[1]) + bounded - prior.improper[: prior.coefficients].sum())
+
+
+def ensure_scale(model: AFTModel, prior: JointPrior) -> JointPrior:
+    if not model.auxiliaries:
+        return prior
+    own = _scale_prior(prior)
+    if (rank := _perfect_fit(model)) is not None and own.tails[0] + rank - model.likelihood.data.table[0, 0] < _SLIGHT:
+        raise ModelError(
+            f"The terms can match {model.design.left.text} in every row, so there is no posterior for Scale, which "
+            "goes to 0. Drop terms, or keep it from 0 with a prior such as scaleprior=priors.InverseGamma(shape=2, scale=1)."
+        )
+    if _far_tail(model, prior) >= _SLIGHT:
+        return prior
+    cause = "Too few rows have an exact time or two bounds to keep Scale finite under a vague prior."
+    if own.prior is not LOG_TIME_SCALE and own.prior is not OWN_SCALE:
+        raise ModelError(f"{cause} Leave scaleprior to its default, or give one such as priors.HalfNormal(sd=2).")
+    model.notes.add(f"{cause} A weak half-normal prior is used for it.")
+    weak = Assignment(own.indices, HalfNormal(sd=_WEAK_SPREAD * model.unit), label="(weak default)")
+    return replace(prior, assignments=tuple(weak if a is own else a for a in prior.assignments))
+
+
+def _perfect_fit(model: AFTModel) -> int | None:
+    """If some predictor is within every row's bounds, the rank of the exact rows, each of which gains 1 / Scale."""
+    from scipy.optimize import linprog
+
+    columns, exact = model.columns, model.kind[model.rows] == EXACT
+    p = len(model.coefficients)
+    if model.ml.converged and np.sqrt(model.ml.covariance[p, p]) < 20 * model.ml.x[p] > 1e-8 * model.unit:
+        return None
+    basis = np.column_stack([columns.matrix @ np.linalg.inv(columns.root), np.zeros(len(exact))])
+    lower, upper = (model.y[:, model.rows] - columns.offset - columns.matrix @ model.starts()[0][:p]) / model.unit
+    sides, limits = np.vstack([-basis, basis]), np.append(-lower, upper)
+    finite = np.isfinite(limits)
+    if not linprog(np.zeros(p + 1), sides[finite], limits[finite], bounds=(None, None)).success:
+        return None
+    return int(np.linalg.matrix_rank(basis[exact])) if exact.any() else 0
+
+
+def tail_indices(model: AFTModel, prior: JointPrior) -> dict[str, float]:
+    """A flat coefficient spreads in proportion to Scale."""
+    if not model.auxiliaries:
+        return {}
+    flat = [name for name, improper in zip(model.coefficients, prior.improper) if improper]
+    return dict.fromkeys([*flat, "Scale"], _far_tail(model, prior))
