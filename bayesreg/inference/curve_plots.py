@@ -45,7 +45,9 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
     drawn = []
     for k, end in enumerate(subjects.follow_up):
         row, kept = frame.iloc[k], times <= end
-        label = ", ".join(f"{name}={_text(row[name])}" for name in shown) or ("All" if len(frame) == 1 else str(row.name))
+        label = ", ".join(f"{name}={_text(row[name])}" for name in shown) or (
+            "All" if len(frame) == 1 else str(row.name)
+        )
         alike = model.strata == subjects.strata[k]
         for name in filter(lambda name: _levels(design, name), shown):
             alike &= np.asarray(design.columns[name]) == row[name]
@@ -72,21 +74,27 @@ def _typical_rows(design: Design, by: str | None) -> tuple[pd.DataFrame, list[st
     """A row for each level of `by`, or its quartiles, with other factors at their commonest and numbers at their means."""
     names, groups = _covariates(design), {name for term in design.spec.formula.groups for name in term.columns}
     if by is None:
-        by = next((name for name in names if 1 < len(_levels(design, name)) <= MOST_CURVES and name not in groups), None)
+        by = next(
+            (name for name in names if 1 < len(_levels(design, name)) <= MOST_CURVES and name not in groups), None
+        )
     elif by not in names:
         raise unknown("column in by=:", by, names)
     weights, row = pd.Series(design.freq), {}
     for name in names:
         values = design.columns[name]
         factor = _levels(design, name) or name in groups
-        row[name] = weights.groupby(np.asarray(values)).sum().idxmax() if factor else np.average(values, weights=weights)
+        row[name] = (
+            weights.groupby(np.asarray(values)).sum().idxmax() if factor else np.average(values, weights=weights)
+        )
     if by is None:
         return pd.DataFrame(row, [0]), []
     values = _levels(design, by) or np.unique(np.quantile(design.columns[by], [0.25, 0.5, 0.75])).tolist()
     return pd.DataFrame([row | {by: value} for value in values]), [by]
 
 
-def _observed(times: Times | None, weight: Floats, rows: Bools, first: float, area: bool) -> tuple[Floats, Floats] | None:
+def _observed(
+    times: Times | None, weight: Floats, rows: Bools, first: float, area: bool
+) -> tuple[Floats, Floats] | None:
     """Kaplan and Meier's curve for these rows, or the area under it, to the end of their follow-up."""
     if times is None or not rows.any():
         return None

@@ -161,6 +161,8 @@ def _presented(
 
 def bounded_estimates(values: Floats, alpha: float) -> Floats:
     """`estimate_rows` for the columns of `values`, whose moments exist however skewed they are."""
-    rows = np.vstack(spread(lambda part: estimate_rows(part.T.copy(), alpha), np.split(values, range(64, values.shape[1], 64), 1)))
+    rows = np.vstack(
+        spread(lambda part: estimate_rows(part.T.copy(), alpha), np.split(values, range(64, values.shape[1], 64), 1))
+    )
     rows[:, 0], rows[:, 1] = values.mean(axis=0), values.std(axis=0, ddof=1) if len(values) > 1 else np.nan
     return rows

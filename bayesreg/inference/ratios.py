@@ -48,7 +48,9 @@ def ratios(
     settings = pd.DataFrame([side for pair in pairs for side in pair])
     rows = model.design.rows(base.assign(**dict(settings.items())))
     if (bad := not_estimable(model, rows).reshape(-1, 2).any(axis=1)).all():
-        raise ModelError(f"The data cannot give this ratio: it depends on {listing(model.aliased)}, left out as aliased.")
+        raise ModelError(
+            f"The data cannot give this ratio: it depends on {listing(model.aliased)}, left out as aliased."
+        )
 
     def logs(x: Floats, first: int = 0, last: int = len(pairs)) -> Floats:
         eta = model.linear_predictor(x, rows, slice(2 * first, 2 * last), "zero")
@@ -115,10 +117,14 @@ def _comparisons(design: Design, column: Any, units: Any, at: Any) -> list[tuple
     steps = np.ravel(np.array(1 if units is None else units, object)).tolist()
     numbers = steps + [v for name, values in zip(others, choices) if levels(name) is None for v in values]
     if not (steps and all(choices) and all(isinstance(v, Real) and np.isfinite(v) for v in numbers)) or 0 in steps:
-        raise ModelError("units= takes one or more numbers other than 0, and at= one or more values that the column could have.")
+        raise ModelError(
+            "units= takes one or more numbers other than 0, and at= one or more values that the column could have."
+        )
     count = len(steps) if own_levels is None else len(own_levels) * (len(own_levels) - 1) // 2
     if not 0 < (count := count * int(np.prod([float(len(values)) for values in choices]))) <= MOST_RATIOS:
-        raise ModelError(f"{column} gives {count:,} ratios, and there must be 1 to {MOST_RATIOS:,}. Use contrast() or at=.")
+        raise ModelError(
+            f"{column} gives {count:,} ratios, and there must be 1 to {MOST_RATIOS:,}. Use contrast() or at=."
+        )
     found = []
     for values in itertools.product(*choices):
         fixed = dict(zip(others, values))

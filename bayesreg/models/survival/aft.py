@@ -42,7 +42,9 @@ class AFTModel(SurvivalModel):
         with np.errstate(divide="ignore"):
             self.y = np.log(np.maximum(self.bounds[:2], 0.0)) if logged else np.array(self.bounds[:2])
         below, above = np.isfinite(self.y)
-        self.kind = np.select([self.y[0] == self.y[1], below & above, below, above], [EXACT, INTERVAL, RIGHT, LEFT], UNKNOWN)
+        self.kind = np.select(
+            [self.y[0] == self.y[1], below & above, below, above], [EXACT, INTERVAL, RIGHT, LEFT], UNKNOWN
+        )
         rows = np.argsort(self.kind, kind="stable")[: np.count_nonzero(self.kind < UNKNOWN)]
         self.use_rows(rows, design.freq[rows])
         kind, self.weight = self.kind[rows], (design.weight * design.freq)[rows]
@@ -155,7 +157,12 @@ class AFTModel(SurvivalModel):
             return np.exp(y) if self.distribution.logged else y
 
     def pointwise(self, eta: Floats, x: Floats, part: slice) -> Floats:
-        (scale, shape), y, kinds, terms = self._scale_and_shape(x), self.y[:, part], self.kind[part], np.zeros(eta.shape)
+        (scale, shape), y, kinds, terms = (
+            self._scale_and_shape(x),
+            self.y[:, part],
+            self.kind[part],
+            np.zeros(eta.shape),
+        )
         for kind in np.unique(kinds[kinds < UNKNOWN]):
             rows = kinds == kind
             with np.errstate(all="ignore"):

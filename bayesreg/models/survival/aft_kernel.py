@@ -114,4 +114,10 @@ def log_probability(law: Law, kind: int, a: Floats, b: Floats, shape: Any) -> An
     """Under NumPy, for rows of one kind with the standardised bounds `a` and `b`."""
     if kind == INTERVAL:
         return interval(a, law.density(a, shape), law.tails(a, shape), b, law.density(b, shape), law.tails(b, shape))[0]
-    return law.density(a, shape)[0] if kind == EXACT else law.tails(a, shape)[1] if kind == RIGHT else law.tails(b, shape)[0]
+    return (
+        law.density(a, shape)[0]
+        if kind == EXACT
+        else law.tails(a, shape)[1]
+        if kind == RIGHT
+        else law.tails(b, shape)[0]
+    )

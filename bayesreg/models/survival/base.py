@@ -33,7 +33,9 @@ class SurvivalModel(Regression):
         if design.spec.se is not None:
             raise ModelError("se= is for a normal response with known standard errors, not for censored times.")
         if design.spec.event is not None:
-            raise ModelError("event= is for binary responses. Name the censored values: Surv(time, status, censored=0).")
+            raise ModelError(
+                "event= is for binary responses. Name the censored values: Surv(time, status, censored=0)."
+            )
         self.strata = design.strata.codes if design.strata else np.zeros(design.size, np.int64)
 
     def strata_of(self, rows: Rows) -> Ints:

@@ -73,7 +73,8 @@ class CoxModel(HazardModel):
         """The likelihood ignores a shift within a block, and is quickest near 0. Sparse columns stay sparse."""
         matrix, offset = self.columns.matrix, self.columns.offset
         full = np.count_nonzero(matrix, axis=0) > len(matrix) / 2
-        means = pd.DataFrame(matrix).groupby(block).mean().to_numpy() * full
+        means = pd.DataFrame(matrix).groupby(block).mean().to_numpy() if block.any() else matrix.mean(0, keepdims=True)
+        means = means * full
         offset = offset - (np.bincount(block, offset) / np.bincount(block))[block]
         self.columns = replace(self.columns, matrix=matrix - means[block], offset=offset)
 

@@ -113,7 +113,11 @@ def compiled(correction: Callable[..., float]) -> Any:
     def cox(eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Floats, aux_score: Floats) -> float:
         weight, event, deaths, index = data.rows[0], data.rows[1], data.table[0], data.index
         risk, score, sums, log_sums, mass = out[WEIGHT], out[SCORE], out[SUMS], out[LOG_SUMS], out[MASS]
-        slot, row_cuts, slot_cuts = index[part(index, _SLOT)], index[part(index, _ROW_CUTS)], index[part(index, _SLOT_CUTS)]
+        slot, row_cuts, slot_cuts = (
+            index[part(index, _SLOT)],
+            index[part(index, _ROW_CUTS)],
+            index[part(index, _SLOT_CUTS)],
+        )
         total = below = beyond = 0.0
         for i in range(len(eta)):
             risk[i] = weight[i] * exp(eta[i])

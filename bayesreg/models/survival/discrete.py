@@ -45,7 +45,9 @@ def discrete_likelihood(sets: RiskSets, freq: Floats) -> Likelihood:
     order = np.argsort(run, kind="stable")
     member, run = (np.repeat(values[order], repeats[member[order]]) for values in (member, run))
     key = run * sets.slots + sets.first[member]
-    closing = np.searchsorted(key, np.searchsorted(ends, np.arange(sets.slots)) * sets.slots + np.arange(sets.slots) + 1)
+    closing = np.searchsorted(
+        key, np.searchsorted(ends, np.arange(sets.slots)) * sets.slots + np.arange(sets.slots) + 1
+    )
     failures, cuts = np.zeros(len(member), np.int64), np.searchsorted(run, np.arange(len(ends) + 1))
     failures[closing - 1] = count
     data = pack([freq * sets.event], joined(member, failures, cuts, depth))

@@ -47,7 +47,9 @@ def _assign(model: PiecewiseModel, prior: Any, names: list[str]) -> Iterator[Ass
     if any(getattr(part, "on", None) for part in parts) or any(part.relvar or part.conditional for part in normals):
         raise ModelError("hazardprior takes no on=, relvar= or conditional=. A Normal prior is on the log hazards.")
     if 0 < len(normals) < len(parts):
-        raise ModelError("A Normal prior is on the log hazards, so in a Mixture for hazards all parts or none are Normal.")
+        raise ModelError(
+            "A Normal prior is on the log hazards, so in a Mixture for hazards all parts or none are Normal."
+        )
     places = [model.hazards.index(name) for name in names]
     if normals:
         logs = Coefficients(names, np.eye(len(names)), lambda: np.ones(len(names)))

@@ -45,7 +45,9 @@ class Intervals:
     def holding(self, time: Floats, strata: Ints) -> Ints:
         """The interval that each time is in."""
         edges = np.unique(self.lower)
-        own, asked = (s * len(edges) + np.searchsorted(edges, t, "right") for t, s in ((self.lower, self.stratum), (time, strata)))
+        own, asked = (
+            s * len(edges) + np.searchsorted(edges, t, "right") for t, s in ((self.lower, self.stratum), (time, strata))
+        )
         return np.asarray(np.searchsorted(own, asked, "right") - 1)
 
     def exposure(self, start: Any, stop: Any, strata: Any) -> Floats:

@@ -147,7 +147,9 @@ class PiecewiseModel(HazardModel):
         """An interval with no event has the estimate 0, so its hazard is pinned where it counts for nothing."""
         p = len(self.coefficients)
         prior = prior or JointPrior(self.parameters, p)
-        pins = [Assignment((p + int(j),), Normal(-_LOG_RANGE, sd=1), on_log=True) for j in np.flatnonzero(self.deaths == 0)]
+        pins = [
+            Assignment((p + int(j),), Normal(-_LOG_RANGE, sd=1), on_log=True) for j in np.flatnonzero(self.deaths == 0)
+        ]
         return super().maximum(replace(prior, assignments=(*prior.assignments, *pins)), iterations)
 
     def target(self, prior: JointPrior) -> Target:
@@ -247,5 +249,8 @@ class PiecewiseModel(HazardModel):
         columns["N"] = np.bincount(ending, freq, count).astype(int)
         columns["Events"] = np.bincount(ending, freq * self.times.event, count).astype(int)
         table = pd.DataFrame(columns | {"Exposure": self.time_at_risk}, pd.Index(self.hazards, name="Parameter"))
-        table.attrs = {"title": "Constant Hazard Time Intervals", "note": "N counts the rows that end in [Lower, Upper)."}
+        table.attrs = {
+            "title": "Constant Hazard Time Intervals",
+            "note": "N counts the rows that end in [Lower, Upper).",
+        }
         return table

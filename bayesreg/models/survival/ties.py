@@ -29,7 +29,11 @@ def breslow(eta: Floats, data: Data, order: int, out: Floats, wide: bool) -> flo
 @helper
 def efron(eta: Floats, data: Data, order: int, out: Floats, wide: bool) -> float:
     """Minus the sum over j < d of log(1 - share j / d), which is a ratio of gamma functions whatever d is."""
-    slot, begin, end = data.index[part(data.index, _SLOT)], data.index[part(data.index, _BEGIN)], data.index[part(data.index, _END)]
+    slot, begin, end = (
+        data.index[part(data.index, _SLOT)],
+        data.index[part(data.index, _BEGIN)],
+        data.index[part(data.index, _END)],
+    )
     count, mean_weight, risk, shares, slopes = data.table[1], data.table[2], out[WEIGHT], out[-1], out[-2]
     for t in range(len(slot)):
         k, failing = np.uint64(slot[t]), 0.0
@@ -55,7 +59,11 @@ def efron(eta: Floats, data: Data, order: int, out: Floats, wide: bool) -> float
 @helper
 def exact(eta: Floats, data: Data, order: int, out: Floats, wide: bool) -> float:
     """The log probability that the tied rows all fail before any of the others, whose risks alone are in the sum."""
-    slot, begin, end = data.index[part(data.index, _SLOT)], data.index[part(data.index, _BEGIN)], data.index[part(data.index, _END)]
+    slot, begin, end = (
+        data.index[part(data.index, _SLOT)],
+        data.index[part(data.index, _BEGIN)],
+        data.index[part(data.index, _END)],
+    )
     total = 0.0
     for t in range(len(slot)):
         k, rows, d = slot[t], slice(begin[t], end[t]), data.table[1, t]

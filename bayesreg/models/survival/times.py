@@ -42,7 +42,9 @@ def read_times(design: Design, notes: Notes, model: str, signed: bool = False) -
     left = design.left
     if left.kind != "survival":
         other = " Interval() is for accelerated failure time families, such as 'weibull'." * (left.kind == "interval")
-        raise ModelError(f"{model} needs a response such as Surv(time, event) or time*status(0), not {left.text}.{other}")
+        raise ModelError(
+            f"{model} needs a response such as Surv(time, event) or time*status(0), not {left.text}.{other}"
+        )
     stop, event = design.numbers("stop"), _events(design, notes)
     if not signed:
         design.require(stop >= 0, f"The time {left.parts['stop']} must be zero or more", stop)

@@ -33,7 +33,9 @@ def curves(drawn: list[Curve], steps: bool, area: bool, xlabel: str, caption: st
         ax.fill_between(time, lower, upper, step="post" if steps else None, color=colour(k), alpha=0.18, linewidth=0)
         ax.plot(time, median, color=colour(k), drawstyle="steps-post" if steps else "default", label=short(label))
         if observed:
-            ax.plot(*observed, color=colour(k), linewidth=0.9, linestyle="--", drawstyle="default" if area else "steps-post")
+            ax.plot(
+                *observed, color=colour(k), linewidth=0.9, linestyle="--", drawstyle="default" if area else "steps-post"
+            )
     if any(curve.observed for curve in drawn):
         ax.plot([], [], color="0.3", linewidth=0.9, linestyle="--", label="Kaplan-Meier")
     ax.set(xlabel=short(xlabel), ylabel="Restricted mean survival time" if area else "Survival")
