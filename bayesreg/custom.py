@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -11,7 +10,6 @@ from .errors import ModelError, Notes
 from .fitting import fit_model
 from .models.custom.model import CustomModel
 from .options import read_options
-from .parallel import one_blas_thread, serial
 from .results import Result
 
 
@@ -38,11 +36,9 @@ def mcmc(
     options = read_options(True if bayes is None else bayes)
     model = CustomModel(loglike, priors, vectorized, options.initial, Notes())
     model.prior(options)
-    # Threads would only contend for the interpreter, and the function may not be safe on them.
-    with contextlib.nullcontext() if model.function.native else serial(), one_blas_thread():
-        if model.survey.unbounded.any() and not options.sampling:  # No sampler can converge, so take the cheapest.
-            options = replace(options, sampling="rwm")
-        result = fit_model(model, options)
+    if model.survey.unbounded.any() and not options.sampling:  # No sampler can converge, so take the cheapest.
+        options = replace(options, sampling="rwm")
+    result = fit_model(model, options)
     if model.complaints(result.posterior.run.draws.x):
         _ = result.verdict
     return result

@@ -12,6 +12,7 @@ import numpy as np
 from ...arrays import Bools, Floats
 from ...errors import ModelError, Notes, listing, unknown
 from ...options import Options
+from ...parallel import one_blas_thread, serial
 from ...priors.density import natural, unconstrained
 from ...priors.joint import JointPrior
 from ...targets.base import Target
@@ -150,7 +151,8 @@ class CustomModel(Model):
 
     @functools.cached_property
     def survey(self) -> Survey:
-        found = survey([self.target_at(x, self.joint) for x in self.starts()])
+        with serial(), one_blas_thread():
+            found = survey([self.target_at(x, self.joint) for x in self.starts()])
         if not found.unbounded.any():
             self._judge_failures(found.target.center, found.target.root, _WITHIN_REACH / 2, 0.0)
         return found
@@ -176,7 +178,8 @@ class CustomModel(Model):
 
     @functools.cached_property
     def _unidentified(self) -> Bools:
-        return unidentified(self.survey.target)
+        with serial():
+            return unidentified(self.survey.target)
 
     def review(self, prior: JointPrior, x: Floats) -> None:
         target, unbounded = self.survey
