@@ -37,7 +37,9 @@ def jags(code: str, data: dict, inits: dict, nodes: list[str], draws: int, publi
         command = ["Rscript", Path(__file__).with_name("jags.R"), folder, str(draws // 2), *nodes]
         seconds = float(subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()[-1])
         sites = {
-            node: np.array([np.fromfile(Path(folder, f"{node}{chain}.bin")).reshape(draws // 2, -1) for chain in (1, 2)])
+            node: np.array(
+                [np.fromfile(Path(folder, f"{node}{chain}.bin")).reshape(draws // 2, -1) for chain in (1, 2)]
+            )
             for node in nodes
         }
     return {"JAGS": Timed(publish(sites), seconds)}
@@ -68,7 +70,9 @@ def mixture(problem: Callable, draws: int, jags_draws: int, nuts_draws: int) -> 
     import jax.numpy as jnp
 
     formula, data, k = problem()
-    call = functools.partial(fit, formula, data, family=families.Mixture("normal", k), bayes=BAYES | {"nmc": draws // 2})
+    call = functools.partial(
+        fit, formula, data, family=families.Mixture("normal", k), bayes=BAYES | {"nmc": draws // 2}
+    )
     own, result = ours(call), call()
     model, prior = result.model, result.posterior.prior
     x, p, scale = model.design.matrix, model.layout.p, prior.of(model.layout.k * model.layout.p).prior.scale
@@ -81,8 +85,13 @@ def mixture(problem: Callable, draws: int, jags_draws: int, nuts_draws: int) -> 
     def publish(sites: dict) -> dict:
         beta = centre + sites["gamma"] @ factor.T
         order = np.argsort(beta @ x.mean(axis=0), axis=-1)
-        columns = dict(zip(model.base_names, np.moveaxis(beta, -1, 0))) | {"Dispersion": 1 / sites["tau"], "Weight": sites["w"]}
-        return {f"{name}_{j + 1}": np.take_along_axis(v, order, -1)[..., j] for name, v in columns.items() for j in range(k)}
+        columns = dict(zip(model.base_names, np.moveaxis(beta, -1, 0))) | {
+            "Dispersion": 1 / sites["tau"],
+            "Weight": sites["w"],
+        }
+        return {
+            f"{name}_{j + 1}": np.take_along_axis(v, order, -1)[..., j] for name, v in columns.items() for j in range(k)
+        }
 
     def marginal() -> None:
         kinds = numpyro.distributions
@@ -98,7 +107,9 @@ def mixture(problem: Callable, draws: int, jags_draws: int, nuts_draws: int) -> 
     given = {"y": y, "q": q, "p": p, "scale": scale, "ones": np.ones(k)}
     labels = {"z": result.memberships().to_numpy().argmax(axis=1) + 1}
     peers = jags(MIXTURE, given, start | labels, list(start), jags_draws, by_column)
-    peers["NumPyro"] = nuts(marginal, publish, nuts_draws, dense_mass=True, init_strategy=numpyro.infer.init_to_value(values=start))
+    peers["NumPyro"] = nuts(
+        marginal, publish, nuts_draws, dense_mass=True, init_strategy=numpyro.infer.init_to_value(values=start)
+    )
     return against(own, peers, 3)
 
 
@@ -118,14 +129,20 @@ def choice(subjects: int = 200, tasks: int = 10) -> dict[str, str]:
     import jax
 
     rng, sets = np.random.default_rng(1), subjects * tasks
-    x, subject, names = rng.normal(size=(sets, 3, 3)), np.repeat(np.arange(subjects), tasks), ["price", "time", "comfort"]
+    x, subject, names = (
+        rng.normal(size=(sets, 3, 3)),
+        np.repeat(np.arange(subjects), tasks),
+        ["price", "time", "comfort"],
+    )
     utility = x @ [-1.0, -0.5, 0.7] + 0.8 * rng.normal(size=subjects)[subject, None] * x[..., 0]
     chosen = (utility + rng.gumbel(size=(sets, 3))).argmax(axis=1)
     data = pd.DataFrame(x.reshape(-1, 3), columns=names).assign(
         subject=np.repeat(subject, 3), task=np.repeat(np.arange(sets), 3), y=np.eye(3)[chosen].ravel()
     )
     bayes = BAYES | dict(nmc=5000, nbi=500, coeffprior=priors.Normal(sd=5), groupprior=priors.Exponential(rate=1))
-    own = ours(lambda: fit("y ~ price + time + comfort + (price | subject)", data, family=families.Choice("task"), bayes=bayes))
+    own = ours(
+        lambda: fit("y ~ price + time + comfort + (price | subject)", data, family=families.Choice("task"), bayes=bayes)
+    )
     others = x[np.arange(sets)[:, None], (chosen[:, None] + [1, 2]) % 3] - x[np.arange(sets), chosen][:, None]
     others = others.reshape(subjects, tasks, 2, 3).transpose(3, 2, 1, 0).copy()
 
@@ -140,7 +157,9 @@ def choice(subjects: int = 200, tasks: int = 10) -> dict[str, str]:
         return dict(zip(names, np.moveaxis(sites["beta"], -1, 0))) | {"sd(price|subject)": sites["sd"].reshape(2, -1)}
 
     given = {"x": x, "chosen": chosen + 1, "subject": subject + 1}
-    peers = jags(CHOICE, given, {"sd": 1.0}, ["beta", "sd"], 1000, publish) | {"NumPyro": nuts(model, publish, 10_000, 300)}
+    peers = jags(CHOICE, given, {"sd": 1.0}, ["beta", "sd"], 1000, publish) | {
+        "NumPyro": nuts(model, publish, 10_000, 300)
+    }
     return against(own, peers, 3)
 
 

@@ -38,6 +38,8 @@ from .proposal import Candidates, Proposal, jump
 from .sequential import Sequential, record
 
 _MOST_SWEEPS, _MOST_NANOSECONDS = 40, 4e5
+_LEAST_SWEEPS, _FREE_NANOSECONDS = 4, 3e4
+"""Where sweeps are cheap there are always a few, for rare and slow excursions that a pilot run does not see."""
 
 
 class Frame(NamedTuple):
@@ -82,7 +84,8 @@ class Memberships(Sequential):
         )  # fmt: skip
         self.sweep_cost = 3 * target.cost + 300 * len(target.stand_in.mean)
         most = int(np.clip(_MOST_NANOSECONDS / self.sweep_cost, 1, _MOST_SWEEPS))
-        self.sweeps, z = 1, np.zeros(target.dim)
+        self.sweeps = int(np.clip(_FREE_NANOSECONDS / self.sweep_cost, 1, _LEAST_SWEEPS))
+        z = np.zeros(target.dim)
         while self.sweeps < most:
             draws = self.advance(z, 1000, rng).z
             z, slowest = draws[-1], np.nan_to_num([correlation_time(column[None]) for column in draws.T], nan=99).max()

@@ -57,7 +57,9 @@ class CustomModel(Model):
         for name in priors.keys() - self.priors.keys():
             raise unknown("parameter", name, self.priors)
         function = self.function
-        new = CustomModel(function.function, {**self.priors, **priors}, function.vectorized, self.initial, Notes(quiet=True))
+        new = CustomModel(
+            function.function, {**self.priors, **priors}, function.vectorized, self.initial, Notes(quiet=True)
+        )
         new.power = self.power
         return new
 

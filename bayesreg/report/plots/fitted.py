@@ -27,7 +27,7 @@ def mixture(
     ax.hist(y, edges, weights=freq, density=True, color="0.85", edgecolor="white", linewidth=0.5, label="Data")
     total, marker = heights.sum(axis=0), {"marker": "o", "markersize": 3} if dotted else {}
     band = np.quantile(total, [alpha / 2, 1 - alpha / 2], axis=0)
-    ax.fill_between(grid, *band, color="0.2", alpha=0.15, linewidth=0, label=f"{100 * (1 - alpha):g}% band")
+    ax.fill_between(grid, *band, color=colour(6), alpha=0.2, linewidth=0, label=f"{100 * (1 - alpha):g}% band")
     ax.plot(grid, total.mean(axis=0), color="0.1", linewidth=1.8, label="Fitted", **marker)
     for k, (name, own) in enumerate(zip(components, heights.mean(axis=1))):
         label = {"ExtraZero": "Extra zeros", "Count": "Counts"}.get(name, f"Component {name}")
