@@ -84,4 +84,4 @@ class Posterior:
             "Chain": np.repeat(np.arange(1, count + 1), n),
         }
         columns |= self.model.publish(draws.x.reshape(-1, width))
-        return pd.DataFrame(columns | {"LogLike": draws.loglike.ravel(), "LogPost": draws.logpost.ravel()})
+        return pd.DataFrame(columns | {"LogLike": draws.loglike.ravel(), "LogPost": draws.logpost.ravel()}, copy=False)

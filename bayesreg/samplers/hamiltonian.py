@@ -19,8 +19,7 @@ from .sequential import Sequential
 from .t_mixture import Candidates, no_candidates
 from .trajectories import Metric
 
-_LONGEST = 8 * math.pi
-_PILOT_NANOSECONDS = 2e7
+_LONGEST, _PILOT_NANOSECONDS = 8 * math.pi, 2e7
 
 
 class Hamiltonian(Sequential):
@@ -32,6 +31,7 @@ class Hamiltonian(Sequential):
         super().__init__("HMC", target, proposal)
         self.metric = Metric(np.zeros(target.dim), np.empty((0, 0)), np.empty((0, 0)), np.ones(target.dim))
         self.step, self.time = min(1.5 / target.dim**0.25, 0.8), math.pi / 2
+        self._most_steps = min(target.most_steps, 24) if target.walled else target.most_steps
         self._tune(acceptance, rng)
 
     @property
@@ -61,9 +61,7 @@ class Hamiltonian(Sequential):
             if correlation < 0.35 and (k or self.step > 1.0):
                 break
             if correlation > 0.5 and k > 1:
-                self.time = min(
-                    self.time * (2.0 if correlation > 0.7 else 1.5), _LONGEST, self.target.most_steps * self.step
-                )
+                self.time = min(self.time * (2.0 if correlation > 0.7 else 1.5), _LONGEST, self._most_steps * self.step)
                 self.time = max(self.time, math.pi / 2)
             elif k > 2:
                 break
@@ -83,7 +81,7 @@ class Hamiltonian(Sequential):
                 z = steps.z[-1]
             miss = (score / batch - acceptance) / (1.02 - acceptance)
             change = math.exp(0.4 * max(miss, -2.0) / math.sqrt(1 + k))
-            self.step = float(np.clip(self.step * change, self.time / self.target.most_steps, 2.5))
+            self.step = float(np.clip(self.step * change, self.time / self._most_steps, 2.5))
             log_steps.append(math.log(self.step))
         self.step = math.exp(np.mean(log_steps[len(log_steps) // 2 :]))
         return np.vstack(draws)

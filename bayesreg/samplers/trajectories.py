@@ -22,7 +22,7 @@ from .t_mixture import Candidates, jump
 _U, _Z, _FORCE, _MOMENTUM, _SCRATCH = range(5)
 """The rows of a point. The force is that beyond the normal's."""
 _SMOOTH, _ROUGH, _WALL = range(3)
-_ENERGY_RANGE, _FINER, _LEVELS, _MOST_REFINED = 4.0, 3, 7, 6000
+_ENERGY_RANGE, _FINER, _LEVELS, _MOST_REFINED = 4.0, 3, 7, 700
 
 
 class Metric(NamedTuple):

@@ -43,6 +43,8 @@ class GroupedModel(Regression):
         self.base, self.inner = base, len(base.parameters)
         for name in ("coefficients", "columns", "likelihood", "unit", "rows", "count", "kept", "aliased", "raw_root"):
             setattr(self, name, getattr(base, name))
+        self.absorbed = None if base.auxiliaries else base.absorbed
+        """The levels whose baselines the likelihood leaves out, not those that it has as parameters."""
         gamma = (frailty == "gamma") * getattr(base, "hazard_sign", 1)
         groups = getattr(base, "groups", self.design.groups)
         self.factors, spreads, self.correlations = terms.read(groups, base.rows, self.inner, gamma)
@@ -114,7 +116,9 @@ class GroupedModel(Regression):
             )
         start = self.starts()[0]
         start[self.inner :] = Model.within(self, start, prior.bounds)[self.inner :]
-        return search.whiten(dense, self.factors, prior, start, self.base.absorbed)
+        target = search.whiten(dense, self.factors, prior, start, self.absorbed)
+        priors.check_mass_near_zero(self, prior, target)
+        return target
 
     def eta(self, x: Floats) -> Floats:
         """The likelihood's predictors, with a row for each draw."""

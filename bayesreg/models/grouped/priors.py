@@ -20,6 +20,8 @@ from ...priors.groups import LKJ
 from ...priors.joint import Assignment, JointPrior, positive_prior
 from ...targets.columns import invert_upper, triangle
 from ...targets.grouped.factors import Factor
+from ...targets.grouped.kernels import spline
+from ...targets.grouped.target import GroupedTarget
 from ..glm import GLM
 from ..glm_priors import WEAK_SPREAD
 from ..regression import Regression
@@ -203,6 +205,21 @@ def tail_indices(model: GroupedModel, prior: JointPrior) -> dict[str, float]:
                 index = assignment.tails[1] + max(freedom - (model.base.absorbed is not None), 0)
                 indices |= {name: min(index, indices.get(name, math.inf)) for name in (prior.names[j], *following)}
     return indices
+
+
+def check_mass_near_zero(model: GroupedModel, prior: JointPrior, target: GroupedTarget) -> None:
+    """The likelihood levels off at an SD of 0, where some priors have nearly all their mass, out of a sampler's reach."""
+    origin = np.zeros((1, target.dim))
+    for a in prior.assignments:
+        if (j := a.indices[0]) >= model.inner and prior.parameters[j].lower == 0 and a.tails[0] < FLAT:
+            x, k = target.parameters(origin)[0][0], list(target.layout.order).index(j)
+            z = target.locate(model.with_values(x, {prior.names[j]: 1e-8 * x[j]}))
+            center, edge = target.log_density(np.vstack([origin, z]))[0]
+            if not edge - math.log(a.tails[0] * spline(target.layout.splines[k], z[k])[1]) < center + math.log(1e-4):
+                raise ModelError(
+                    f"{a.prior!r} puts nearly all its mass on values of {prior.names[j]} too small to tell from 0, "
+                    f"which these data do not rule out, so it would decide the answer. {REMEDY}"
+                )
 
 
 def review(prior: JointPrior, first: int, x: Floats, notes: Notes) -> None:

@@ -62,10 +62,18 @@ class Problem:
             )
 
     def likelihood(self, theta: Floats, b: Floats) -> tuple[float, Floats, Floats]:
-        """Its value, `out`, and its gradient by the unconstrained auxiliaries."""
+        """Its value, `out`, and its gradient by the unconstrained auxiliaries.
+
+        A faint barrier keeps the approximation off any wall, where the posterior may be highest but has no mass.
+        """
         (x, slopes, _), columns = self.parameters(theta), self.dense.columns
         eta = columns.offset + columns.matrix @ x[: self.p] + self.indicator @ b
         value, out, by_aux = self.dense.likelihood.evaluate(eta, x[self.p :], DERIVATIVES)
+        barrier = min(len(b) / len(eta), 1.0) / 2
+        for wall in filter(np.isfinite, self.dense.likelihood.walls if value > -np.inf else ()):
+            value += barrier * np.log(np.abs(eta - wall)).sum()
+            out[SCORE] += barrier / (eta - wall)
+            out[WEIGHT] += barrier / (eta - wall) ** 2
         return value, out, by_aux * slopes[self.p :]
 
     def effects_prior(self, spreads: Floats, b: Floats) -> tuple[float, Floats, list[Floats]]:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import interpolate, optimize, special
 
 from ...arrays import Floats, Ints
+from ...errors import ModelError
 from ...priors.density import natural, unconstrained
 from ...priors.joint import JointPrior
 from ..dense import DenseTarget
@@ -54,6 +55,11 @@ def whiten(
         target = GroupedTarget(
             dense.likelihood, prior, dense.predictor, to_basis, effects, layout, stages.build(laplace, joint)
         )
+        if target.log_density(np.zeros((1, target.dim)))[0][0] == -np.inf:
+            raise ModelError(
+                "No starting values for the random effects give the data a positive likelihood. Use a link without "
+                "limits, such as log or logit, and check the priors' bounds."
+            )
         target = _at_mode(target) if len(spreads) > 1 else target
         layout = target.layout._replace(splines=_quantiles(target))
         below, middle, above = layout.splines[:, np.isin(KNOTS, (-0.5, 0, 0.5))].T
