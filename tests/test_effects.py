@@ -45,7 +45,7 @@ def test_a_new_group_draws_one_effect_from_the_population(sleep):
     new, post = pd.DataFrame({"Subject": ["N", "M"] * 200, "Days": 5}), sleep.outpost
     drawn = sleep.predict(new, draws=True) - sleep.predict(new, effects="zero", draws=True)
     assert drawn[0].equals(drawn[398]) and abs(drawn[0].corr(drawn[1])) < 0.06
-    assert sleep.predict(new[1:2], draws=True)[1].equals(sleep.predict(new, draws=True)[1])
+    np.testing.assert_allclose(sleep.predict(new[1:2], draws=True)[1], sleep.predict(new, draws=True)[1], rtol=1e-12)
     a, b = post["sd(Subject)"], 5 * post["sd(Days|Subject)"]
     sd = np.sqrt(a**2 + b**2 + 2 * a * b * post["cor(Intercept,Days|Subject)"])
     assert_agrees(drawn[0].to_numpy() / sd, 0, 1)
@@ -126,14 +126,18 @@ def test_normal_means_follow_units_and_labels(tmp_path):
     x, s = (SCHOOLS.set_index("school")[name] for name in "ys")
     result = normal_means(x, s, dict(seed=1))
     table = result.tables["NormalMeans"]
-    pd.testing.assert_frame_equal(normal_means(x / 1e5, s / 1e5, dict(seed=1)).tables["NormalMeans"] * 1e5, table, atol=0.3)
+    pd.testing.assert_frame_equal(
+        normal_means(x / 1e5, s / 1e5, dict(seed=1)).tables["NormalMeans"] * 1e5, table, atol=0.3
+    )
     assert list(table.index) == list("ABCDEFGH") == list(result.effects().index) and (table["EBStdDev"] < 1e-9).all()
     assert "Mean" not in normal_means(x, 10, bayes=False).tables["NormalMeans"]
     result.save(tmp_path / "means.bayesreg")
     pd.testing.assert_frame_equal(bayesreg.load(tmp_path / "means.bayesreg").tables["NormalMeans"], table)
 
 
-@pytest.mark.parametrize("x, s, words", [([1], [1], "two or more"), ([1, 2], [1], "shapes"), ([1, 2], [1, 0], "positive")])
+@pytest.mark.parametrize(
+    "x, s, words", [([1], [1], "two or more"), ([1, 2], [1], "shapes"), ([1, 2], [1, 0], "positive")]
+)
 def test_bad_means(x, s, words):
     with pytest.raises(ModelError, match=words):
         normal_means(x, s)

@@ -55,7 +55,9 @@ def test_other_samplers(sampling):
 
 
 def test_logistic_groups_with_no_events():
-    data = pd.DataFrame({"g": range(10), "r": [0, 0, 0, 0, 0, 1, 1, 3, 9, 14], "n": [3, 20, 50, 5, 9, 2, 40, 30, 20, 15]})
+    data = pd.DataFrame(
+        {"g": range(10), "r": [0, 0, 0, 0, 0, 1, 1, 3, 9, 14], "n": [3, 20, 50, 5, 9, 2, 40, 30, 20, 15]}
+    )
     bayes = dict(seed=1, groupprior=priors.HalfNormal(sd=2))
     post = fit("r/n ~ 1 + (1 | g)", data, family="binomial", bayes=bayes).outpost
     v = np.linspace(-6, 6, 241)
@@ -166,7 +168,7 @@ def test_a_vague_gamma_prior_warns_only_where_it_decides():
     assert not sleep("Reaction ~ Days + (1 | Subject)", groupprior=BUGS).notes
 
 
-def test_three_groups_and_a_heavy_tailed_prior_leave_no_variance():
+def test_two_groups_and_a_heavy_tailed_prior_leave_no_variance():
     summary = schools(SCHOOLS[:2], groupprior=priors.HalfCauchy(scale=5)).tables["PostSummaries"]
     assert summary["StdDev"].isna().all()
 

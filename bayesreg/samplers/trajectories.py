@@ -118,7 +118,9 @@ def run(
             level += 1
         chance = min(1.0, np.exp(-error)) if outcome == _SMOOTH else 0.0
         for coarser in range(level if outcome == _SMOOTH else 0):
-            reverse = _travel(density, state, likelihood, metric, there, new_logp, -length, count * _FINER**coarser, back)
+            reverse = _travel(
+                density, state, likelihood, metric, there, new_logp, -length, count * _FINER**coarser, back
+            )
             if not _refines(reverse[0], coarser, walled):
                 chance = 0.0
                 break
