@@ -16,7 +16,8 @@ from ..parallel import one_blas_thread
 from ..posterior.diagnostics import correlation_time
 from ..posterior.queries import MonteCarlo
 from ..priors import Normal
-from ..samplers.proposal import Proposal, log_densities
+from ..samplers.proposal import Proposal
+from ..samplers.t_mixture import log_densities
 from .outcome import observation_count, response_jacobian
 
 MOST_PARAMETERS = 2_500

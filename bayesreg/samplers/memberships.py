@@ -34,7 +34,8 @@ from ..targets.columns import invert_upper
 from ..targets.likelihood import SCORE, WEIGHT
 from ..targets.mixture import ONE_COMPONENT, ROW_VALUE, MixtureTarget, StandIn
 from .base import ACCEPTED, Steps
-from .proposal import Candidates, Proposal, jump
+from .proposal import Proposal
+from .t_mixture import Candidates, jump
 from .sequential import Sequential, record
 
 _MOST_SWEEPS, _MOST_NANOSECONDS = 40, 4e5

@@ -17,10 +17,9 @@ from ..parallel import spread
 from ..targets.base import Mode, Target
 from . import probing
 from .base import root_of, shrunk
-from .t_mixture import Candidates, Component, jump, log_densities, shape_draws, tabulate
+from .t_mixture import Candidates, Component, log_densities, shape_draws, tabulate
 
-_MOST_ADDED, _MOST_GROWN_DIM = 24, 16
-__all__ = ["Candidates", "Proposal", "jump"]
+_MOST_ADDED, MOST_GROWN_DIM = 24, 16
 _DF_CHOICES = (5.0, 10.0, 20.0, 60.0, 300.0)
 
 
@@ -42,7 +41,7 @@ class Proposal:
             self._adapt(pilot)
             if self.efficiency > 0.55:
                 break
-        if 0 < self.efficiency < 0.3 and target.dim <= _MOST_GROWN_DIM:
+        if 0 < self.efficiency < 0.3 and target.dim <= MOST_GROWN_DIM:
             self._grow(int(np.clip(5e7 / target.batch_cost, 1000, 3000)), rng)
 
     def _grow(self, size: int, rng: np.random.Generator) -> None:

@@ -29,7 +29,7 @@ from .hamiltonian import Hamiltonian
 from .independence import Independence
 from .memberships import Memberships
 from .proportion import ExactProportion
-from .proposal import Proposal
+from .proposal import MOST_GROWN_DIM, Proposal
 from .random_walk import RandomWalk
 
 SMALL_ROWS, SMALL_COEFFICIENTS = 1000, 12
@@ -79,8 +79,13 @@ class Workshop:
             assert isinstance(target, MixtureTarget)
             return Memberships(target, self.proposal, self.rng)
         between_modes = self.proposal if target.modes else None
-        if name in ("hmc", "careful hmc"):
-            return Hamiltonian(target, between_modes, self.rng, 0.85 if name == "hmc" else 0.98)
+        if name == "hmc":
+            return Hamiltonian(target, between_modes, self.rng)
+        if name in ("guarded hmc", "careful hmc"):
+            # Where proposals mixed poorly they may have met a distant mode, which HMC alone would never visit.
+            unsure = isinstance(target, DenseTarget) and not target.log_concave and target.dim <= MOST_GROWN_DIM
+            acceptance = 0.85 if name == "guarded hmc" else 0.98
+            return Hamiltonian(target, self.proposal if unsure else between_modes, self.rng, acceptance)
         if name == "rwm":
             return RandomWalk(target, between_modes, self.rng)
         if name == "im":
@@ -122,7 +127,7 @@ class Workshop:
                 and (small or target.walled)
             ):
                 yield "ars", reason
-        yield "hmc", reason
+        yield "guarded hmc", reason
 
 
 def sample(model: Model, prior: JointPrior, options: Options) -> Run:

@@ -45,6 +45,7 @@ class State(NamedTuple):
     """Whether the likelihood of `eta` is all there is: a flat prior, and no auxiliaries or direct columns."""
     jacobian: float
     barrier: float
+    unit: float
     walls: tuple[float, float]
     eta: Floats
     out: Floats
@@ -161,13 +162,18 @@ def _jeffreys(state: State, likelihood: Any, want_score: bool) -> float:
 
 @helper
 def _barrier(state: State) -> float:
-    """A log barrier that keeps a search off the walls. It adds its part to the scores."""
+    """A log barrier that keeps a search off the walls. It adds its part to the scores.
+
+    It is highest one unit from a wall and falls beyond, or it would push a search out along a level likelihood.
+    """
     total = 0.0
     for side in range(2):
         if abs(state.walls[side]) < np.inf:
             for i in range(len(state.eta)):
-                total += np.log(abs(state.eta[i] - state.walls[side]))
-                state.out[SCORE, i] += state.barrier / (state.eta[i] - state.walls[side])
+                gap = state.eta[i] - state.walls[side]
+                widened = abs(gap) + state.unit
+                total += np.log(abs(gap) / widened / widened)
+                state.out[SCORE, i] += state.barrier * (1.0 - 2.0 * abs(gap) / widened) / gap
     return state.barrier * total
 
 
