@@ -68,8 +68,8 @@ def predictive_check(posterior: Posterior, data: Replicated, kind: Discrepancies
     own = {} if own is None else own
     if not isinstance(own, Mapping) or not all(map(callable, own.values())):
         raise ModelError("statistics= takes {name: function}, and each function gives a number for a response vector.")
-    if own and not data.observed.exact.all():
-        raise ModelError("statistics= needs a response with no censoring.")
+    if own and not (data.observed.exact & np.isinf(data.observed.entry)).all():
+        raise ModelError("statistics= needs a response with no censoring or late entry.")
     step = int(np.clip(BLOCK // data.size, 1, 250))
 
     def replicate(start: int) -> dict[Any, Floats]:
@@ -83,7 +83,7 @@ def predictive_check(posterior: Posterior, data: Replicated, kind: Discrepancies
         blocks = spread(replicate, range(0, len(data.x), step))
     measured = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
     with np.errstate(all="ignore"):
-        statistics, bands = kind.conclude(measured)
+        statistics, bands = kind.conclude({key: values for key, values in measured.items() if isinstance(key, str)})
     for name, function in own.items():
         statistics[str(name)] = pair(_apply(name, function, data.observed.lower[None]), measured[(name,)])
     table = pd.DataFrame(

@@ -9,6 +9,8 @@ import pandas as pd
 
 from ..arrays import Floats, Ints
 from .checks import Replicated, band, pair
+from .kaplan_meier import kaplan_meier
+from .outcome import without_groups
 
 _BINS, _GRID = 10, 60
 
@@ -39,19 +41,13 @@ class Uncensored:
             yield ("Zeros", (y == 0).sum(axis=1)) if self.data.observed.discrete else ("Minimum", y.min(axis=1))
             yield "Maximum", y.max(axis=1)
 
-    def _by_bin(self, values: Floats) -> Floats:
-        return np.array([np.bincount(self.bins, row) for row in values])
-
-    def _below(self, y: Floats) -> Floats:
-        return np.array([np.searchsorted(row, self.grid, "right") for row in np.sort(y, axis=1)]) / y.shape[1]
-
     def measure(self, eta: Floats, x: Floats, new: Floats, rng: np.random.Generator) -> dict[str, Floats]:
         mean, new = self.data.model.mean(eta, x), new / self.trials
         residuals = self.y - mean, new - mean
         return dict(self._statistics(new)) | {
-            "sums": np.stack([self._by_bin(r) for r in residuals], axis=1),
-            "squares": np.stack([self._by_bin(r * r) for r in residuals], axis=1),
-            "below": self._below(new),
+            "sums": np.stack([_by_bin(r, self.bins) for r in residuals], axis=1),
+            "squares": np.stack([_by_bin(r * r, self.bins) for r in residuals], axis=1),
+            "below": _share_below(new, self.grid),
         }
 
     def conclude(self, measured: Mapping[str, Floats]) -> tuple[dict[str, Floats], list[pd.DataFrame]]:
@@ -65,9 +61,13 @@ class Uncensored:
             if not self.binary:
                 scaled = squares / variance
                 statistics["Unequal spread"] = (scaled.std(axis=2) / scaled.mean(axis=2)).T
-        observed = self._by_bin(self.y[None])[0] / self.members
+        observed = _by_bin(self.y[None], self.bins)[0] / self.members
         means = observed + (sums[:, 1] - sums[:, 0]) / self.members
-        bands = [band(self.grid, self._below(self.y[None])[0], measured["below"], name, "Share at or below", True)]
+        bands = [
+            band(
+                self.grid, _share_below(self.y[None], self.grid)[0], measured["below"], name, "Share at or below", True
+            )
+        ]
         bands = [] if self.binary else bands
         if len(self.members) > 1:
             bands.append(band(self.fitted, observed, means, "Fitted mean", "Mean response", False))
@@ -81,3 +81,67 @@ def _bins(fitted: Floats) -> tuple[Ints, Floats]:
         edges = np.quantile(fitted, np.arange(1, count + 1) / count, method="nearest")
     bins = np.unique(np.searchsorted(edges, fitted), return_inverse=True)[1]
     return bins, pd.Series(fitted).groupby(bins).median().to_numpy()
+
+
+class Censored:
+    """Each row's survival probability at its own time, given its entry, which is uniform if the model is right.
+
+    A censored row's is drawn from what its bounds allow (Gelman and others, 2005), so the censoring needs no model.
+    """
+
+    def __init__(self, data: Replicated) -> None:
+        self.data, self.base = data, without_groups(data.model)
+        self.bins, _ = _bins(data.link(np.median(data.x, axis=0)[None])[0])
+        self.levels = np.linspace(0, 1, 21)[1:-1]
+        self.curve: tuple[Floats, Floats] | None = None
+        if self.base.times is not None and np.isinf(data.observed.entry).all():
+            times, survival = kaplan_meier(self.base.times, data.model.design.freq)
+            shown = np.unique(np.linspace(0, len(times) - 1, 4 * _GRID).astype(int))
+            self.curve = times[shown], survival[shown]
+
+    def _log_survival(self, eta: Floats, x: Floats, time: Floats) -> Floats:
+        finite = np.isfinite(time)
+        if not finite.any():
+            return np.where(time < 0, 0.0, -np.inf)
+        own, strata = x[:, : len(self.base.parameters)], self.base.strata[self.data.index]
+        values = self.base.log_survival(eta, own, np.where(finite, time, time[finite].max()), strata)
+        return np.where(finite, values, np.where(time < 0, 0.0, -np.inf))
+
+    def _statistics(self, u: Floats) -> dict[str, Floats]:
+        below, members = _share_below(u, self.levels), np.bincount(self.bins)
+        found = {
+            "Early failures": (u > 0.9).mean(axis=1),
+            "Late failures": (u < 0.1).mean(axis=1),
+            "Distribution": u.shape[1] * ((below - self.levels) ** 2).mean(axis=1),
+        }
+        if len(members) > 1:
+            for name, values in (("Calibration", u - 0.5), ("Unequal spread", 2 * np.abs(u - 0.5) - 0.5)):
+                found[name] = 12 * (_by_bin(values, self.bins) ** 2 / members).sum(axis=1)
+        return found | {"below": below}
+
+    def measure(self, eta: Floats, x: Floats, new: Floats, rng: np.random.Generator) -> dict[str, Floats]:
+        lower, upper, entry = (self._log_survival(eta, x, time) for time in self.data.observed[:3])
+        most, least = np.exp(np.minimum(lower - entry, 0.0)), np.exp(upper - entry)
+        seen, fresh = (
+            self._statistics(least + (most - least) * rng.random(eta.shape)),
+            self._statistics(rng.random(eta.shape)),
+        )
+        measured = {name: np.stack([seen[name], fresh[name]], axis=1) for name in seen}
+        return measured | ({"alive": 1 - _share_below(new, self.curve[0])} if self.curve else {})
+
+    def conclude(self, measured: Mapping[str, Floats]) -> tuple[dict[str, Floats], list[pd.DataFrame]]:
+        seen, fresh = (measured["below"][:, side] - self.levels for side in range(2))
+        bands = [
+            band(self.levels, seen.mean(axis=0), fresh, "Survival at own time", "Share below, less expected", False)
+        ]
+        if self.curve:
+            bands.insert(0, band(*self.curve, measured["alive"], "Time", "Survival (Kaplan-Meier)", True))
+        return {name: values.T for name, values in measured.items() if name not in ("below", "alive")}, bands
+
+
+def _by_bin(values: Floats, bins: Ints) -> Floats:
+    return np.array([np.bincount(bins, row) for row in values])
+
+
+def _share_below(values: Floats, grid: Floats) -> Floats:
+    return np.array([np.searchsorted(row, grid, "right") for row in np.sort(values, axis=1)]) / values.shape[1]

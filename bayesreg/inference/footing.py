@@ -6,10 +6,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ..errors import ModelError
 from ..models.base import Model
 from ..models.regression import Regression
+from ..models.survival.base import SurvivalModel
 from .outcome import has_pointwise_terms, observations, outcome, without_groups
 
 
@@ -54,7 +56,9 @@ def _difference(a: Regression, b: Regression) -> str:
         return "one gives the probability of each choice, and the other that of every row."
     if first.discrete != second.discrete:
         return "one gives probabilities of counts and the other a density, which depends on the response's units."
-    if (first.discrete or not has_pointwise_terms(a)) and not np.array_equal(one.weight, two.weight):
+    if (first.discrete or any(isinstance(without_groups(m), SurvivalModel) for m in (a, b))) and not np.array_equal(
+        one.weight, two.weight
+    ):
         return "their weights differ, and here a weight is a power of the likelihood."
     if not has_pointwise_terms(a) and not _same_risk_sets(a, b):
         return "partial likelihoods with different strata, or different treatments of ties, describe different events."
@@ -62,4 +66,5 @@ def _difference(a: Regression, b: Regression) -> str:
 
 
 def _same_risk_sets(a: Regression, b: Regression) -> bool:
-    return without_groups(a).ties == without_groups(b).ties
+    one, two = without_groups(a), without_groups(b)
+    return bool(one.ties == two.ties and np.array_equal(pd.factorize(one.strata)[0], pd.factorize(two.strata)[0]))

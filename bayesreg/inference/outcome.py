@@ -9,6 +9,7 @@ import numpy as np
 from ..arrays import Bools, Floats
 from ..models.choice import ChoiceModel
 from ..models.regression import Regression
+from ..models.survival.base import SurvivalModel
 
 
 class Outcome(NamedTuple):
@@ -33,6 +34,9 @@ def without_groups(model: Any) -> Any:
 def outcome(model: Regression) -> Outcome:
     base, design = without_groups(model), model.design
     never = np.full(design.size, -np.inf)
+    if isinstance(base, SurvivalModel):
+        lower, upper, entry = base.bounds
+        return Outcome(lower, upper, entry, None, False)
     if isinstance(base, ChoiceModel):
         return Outcome(base.observations * 1.0, base.observations * 1.0, never, None, True)
     kind, observed = base.distribution.response, base.observed

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from formulaic.transforms import TRANSFORMS
 
@@ -31,15 +31,12 @@ def _factors(model: Regression, names: Sequence[str]) -> list[str]:
 def meaning(model: Regression, names: Sequence[str]) -> dict[str, str]:
     """The settings behind these parameters, in words."""
     coding = model.design.coding
-    settings = {"scale of the predictor": _scale(model.information())}
+    settings = {"scale of the predictor": str(model.information().get("Link Function", "Utility"))}
     for factor in _factors(model, names):
         if factor in coding.levels and any(f"{factor}[T." in name for name in coding.names):
             settings[_REFERENCE + (factor_column(factor) or factor)] = str(coding.levels[factor][0])
-    return settings
-
-
-def _scale(information: dict[str, Any]) -> str:
-    return str(information.get("Link Function", ""))
+    base = getattr(model, "base", model)
+    return settings | (base.meaning(names) if hasattr(base, "meaning") else {})
 
 
 def stateful_terms(model: Regression, names: Sequence[str]) -> list[str]:

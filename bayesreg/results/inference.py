@@ -14,7 +14,9 @@ from ..inference import (
     borrowing,
     checking,
     cloning,
+    contrasts,
     cross_validation,
+    effect_plot,
     evidence,
     influence,
     precision,
@@ -65,6 +67,41 @@ class InferenceMethods(Fitted):
             Give the draws, a column for each row of the table.
         """
         return prediction.predict(self.posterior, new, kind, total, effects, draws)
+
+    def contrast(
+        self,
+        column: str,
+        scale: str = "difference",
+        *,
+        units: Any = None,
+        values: Any = None,
+        at: Mapping[str, Any] | None = None,
+        effects: str = "fitted",
+        draws: bool = False,
+    ) -> pd.DataFrame:
+        """An estimate table of a column's effect on the mean response, averaged over the fitted rows.
+
+        Parameters
+        ----------
+        scale
+            "difference" or "ratio", of the two averages.
+        units
+            For a numeric column, how much to add to each row's own value. The default is 1.
+        values
+            Set every row to each of these in turn, and compare all pairs. The default for a factor or a 0/1 column.
+        at
+            Other columns to hold at a value, or at each of several.
+        """
+        return contrasts.contrast(self.posterior, column, scale, units, values, at, effects, draws)
+
+    def odds_ratios(
+        self, column: str, *, units: Any = None, at: Mapping[str, Any] | None = None, draws: bool = False
+    ) -> pd.DataFrame:
+        """An estimate table of odds ratios: for all pairs of a factor's levels, or for `units` more of a number.
+
+        `at` gives the values of the columns that this one interacts with.
+        """
+        return contrasts.odds_ratios(self.posterior, column, units, at, draws)
 
     def check(self, statistics: Mapping[str, Callable[..., float]] | None = None) -> Findings:
         """Posterior predictive p-values, with `.plot()`. `statistics` adds your own functions of the response.
@@ -138,7 +175,17 @@ class InferenceMethods(Fitted):
         return tipping.tipping_point(self.posterior.options, self._refit, prob, threshold, over, values)
 
     def _own_plots(self) -> dict[str, Callable[..., Any]]:
-        return super()._own_plots() | {"check": lambda: self.check().plot()}
+        return super()._own_plots() | {"effect": self._effect_plot, "check": lambda: self.check().plot()}
+
+    def _effect_plot(
+        self,
+        parameters: Any = None,
+        by: str | None = None,
+        at: Mapping[str, Any] | None = None,
+        scale: str | None = None,
+        alpha: float = 0.05,
+    ) -> Any:
+        return effect_plot.effect_plot(self.posterior, parameters, by, at, scale, alpha)
 
     def _like(self, posterior: Posterior) -> Self:
         """A result for other draws, with the same derived columns."""

@@ -55,7 +55,7 @@ def predictive(table: pd.DataFrame, statistics: Mapping[str, Floats], bands: lis
             if 1 < len(distinct) <= 40:
                 ax.bar(distinct, np.unique(values, return_counts=True)[1], 0.9 * np.diff(distinct).min(), alpha=0.35)
             else:
-                ax.hist(values, 30, bulk(values), alpha=0.35)
+                ax.hist(values, 30, range=bulk(values), alpha=0.35)
         ax.axvline(0 if varies else observed[0], color=COLOURS[1])
         ax.set(yticks=[], xlabel="Replicated less observed" * bool(varies))
         ax.set_title(f"{short(name)}: p = {table.loc[name, 'p']:.3f}", fontsize="medium")
@@ -63,7 +63,7 @@ def predictive(table: pd.DataFrame, statistics: Mapping[str, Floats], bands: lis
     return finish(figure, "")
 
 
-def schoenfeld(scaled: pd.DataFrame, estimates: Floats, table: pd.DataFrame) -> Any:
+def schoenfeld(scaled: pd.DataFrame, estimates: Floats, p: Mapping[str, float]) -> Any:
     """Scaled residuals by the order of the event times. Their running mean estimates the coefficient at that time."""
     names = list(scaled.columns[:12])
     figure, axes = new_grid(len(names))
@@ -78,6 +78,6 @@ def schoenfeld(scaled: pd.DataFrame, estimates: Floats, table: pd.DataFrame) -> 
         ax.fill_between(order, mean - error, mean + error, alpha=0.2, linewidth=0, label="2 standard errors")
         ax.axhline(estimate, color=COLOURS[1], linestyle="--", label="Constant effect")
         ax.set_xticks(ticks, [f"{time:.4g}" for time in times[ticks]])
-        ax.set_title(f"{short(name)}: p = {table.loc[name, 'p']:.3f}", fontsize="medium")
+        ax.set_title(f"{short(name)}: p = {p[name]:.3f}", fontsize="medium")
         ax.set(xlabel="Event time (evenly spaced)", ylabel="Log hazard ratio")
     return finish(figure, f"The first 12 of {scaled.shape[1]:,} coefficients." * (scaled.shape[1] > 12))

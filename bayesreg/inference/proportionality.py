@@ -1,0 +1,61 @@
+"""Grambsch and Therneau's score test of proportional hazards, from a Cox model's Schoenfeld residuals."""
+
+from __future__ import annotations
+
+import functools
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ..analysis import Posterior
+from ..errors import ModelError, listing
+from ..models.regression import Regression
+from ..report.findings import Findings
+from ..report.plots import predictions as plots
+from .kaplan_meier import kaplan_meier
+from .outcome import without_groups
+
+_LEVEL = 0.05
+
+
+def proportional_hazards(posterior: Posterior, model: Regression) -> Findings:
+    """Whether each term's coefficients drift with 1 - S(t), the Kaplan-Meier scale of time."""
+    cox, names = without_groups(model), model.coefficients
+    if not names:
+        raise ModelError("The model has no coefficient whose hazard ratio could change with time.")
+    at_mle = cox is model and not cox.ml_doubt()
+    x = cox.ml.x if at_mle else posterior.run.x.mean(axis=0)
+    beta, eta = x[: len(names)], model.linear_predictor(x[None], model.design.rows(), slice(0, model.design.size))[0]
+    rows, time, weight, residuals, variances = cox.schoenfeld(beta, eta)
+    times, survival = kaplan_meier(cox.times, model.design.freq)
+    g = 1 - np.append(1.0, survival)[np.searchsorted(times, time)]
+    g -= np.average(g, weights=weight)
+    unit = np.sqrt(np.einsum("e,ejj->j", weight, variances))
+    both, mixed, own = (np.einsum("e,eij->ij", weight * g**k, variances) / np.outer(unit, unit) for k in range(3))
+    inverse = np.linalg.pinv(both, hermitian=True)
+    # The part of the drift's score and information that the coefficients themselves cannot take up.
+    score = (weight * g) @ residuals / unit - mixed @ inverse @ (weight @ residuals / unit)
+    information = own - mixed @ inverse @ mixed
+
+    terms = {term: [names.index(n) for n in held if n in names] for term, held in model.design.coding.terms.items()}
+    terms = {term: places for term, places in terms.items() if places}
+    tests = []
+    for places in [*terms.values(), list(range(len(names)))]:
+        values, vectors = np.linalg.eigh(information[np.ix_(places, places)])
+        kept = values > 1e-10
+        statistic = np.sum((score[places] @ vectors[:, kept]) ** 2 / values[kept]) if kept.any() else np.nan
+        tests.append({"ChiSq": statistic, "DF": kept.sum(), "p": special.chdtrc(kept.sum(), statistic)})
+    table = pd.DataFrame(tests, pd.Index([*terms, "(Global)"], name="Term"))
+
+    notes = [f"Score tests at the {'maximum likelihood estimate' if at_mle else 'posterior mean'}."]
+    if len(drifting := table.index[:-1][table["p"][:-1] < _LEVEL]):
+        notes.append(f"The hazard ratio seems to change with time for {listing(drifting)}. Consider strata().")
+    order = np.argsort(time, kind="stable")
+    scaled = beta + weight.sum() * (residuals / unit) @ inverse / unit
+    p = {names[j]: table["p"].iloc[k] for k, places in enumerate(terms.values()) for j in places}
+    figure = functools.partial(plots.schoenfeld, pd.DataFrame(scaled[order], time[order], names), beta, p)
+    findings = Findings.of(table, "Test of Proportional Hazards", notes, figure)
+    index = pd.MultiIndex.from_arrays([list(model.design.labels[rows[order]]), time[order]], names=["Row", "Time"])
+    findings.residuals = pd.DataFrame(residuals[order], index, names)
+    return findings
