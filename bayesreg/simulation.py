@@ -17,11 +17,14 @@ from .design.expressions import syntax_tree
 from .errors import ModelError, Notes, listing, unknown, warn
 from .fitting import fit, fit_model
 from .options import Options, read_options, whole_number
+from .posterior.convergence import least_ess
 from .results import Result
 from .workers import Failure, own_seed, reseeded, run_all, stream
 
-DEFAULTS = {"nbi": 200, "nmc": 6000}
+DEFAULTS = {"nbi": 200, "nmc": 5000}
 """A chain that starts at the mode needs little burn-in, and error between replicates dwarfs that within one."""
+_ENOUGH_ESS, _MOST_EXTENSIONS = 2000, 3
+"""Unless `nmc` is given, a chain that is short of this ESS goes on."""
 _TAKEN = ("Replicate", "Look", "Notes", "Error")
 
 
@@ -39,6 +42,7 @@ class _Trial:
     prob: dict[str, str]
     keep: Callable[[Result], Mapping[str, Any]] | None
     seed: int
+    extensions: int
 
     def __call__(self, replicate: int) -> list[tuple[Any, dict[str, Any]]]:
         """Each look's name, or None if there are no looks, with its row."""
@@ -50,6 +54,7 @@ class _Trial:
         notes = Notes(quiet=True)
         try:
             result = self.fit(data, seed, notes)
+            notes = result.notes
             row = {name: float(result.prob(expr)) for name, expr in self.prob.items()} | self.kept(result)
         except Exception as error:
             row = {"Error": Failure.of(error).message}
@@ -63,7 +68,12 @@ class _Trial:
         model = request.model(notes)
         if self.options and not self.options.sampling:
             model.small_sampler = None  # Go straight to the fastest exact sampler, as a large model does.
-        return fit_model(model, self.options and reseeded(self.options, seed), request)
+        result = fit_model(model, self.options and reseeded(self.options, seed), request)
+        for _ in range(0 if result.independent else self.extensions):
+            if all(least_ess(chains, _ENOUGH_ESS) >= _ENOUGH_ESS for chains in result.chains.values()):
+                break
+            result = result.extend(DEFAULTS["nmc"])
+        return result
 
     def kept(self, result: Result) -> dict[str, Any]:
         values = self.keep(result) if self.keep else {}
@@ -110,7 +120,7 @@ def simulate(
     executor
         A `concurrent.futures` executor or a Dask `Client`. By default, threads. It never changes the results.
     fit_options
-        As for `fit`. `bayes` is on by default, with `nbi=200`, `nmc=6000` and the fastest exact sampler.
+        As for `fit`. `bayes` is on by default, with `nbi=200`, `nmc=5000` and the fastest exact sampler.
 
     Returns
     -------
@@ -125,6 +135,8 @@ def simulate(
     bayes = fit_options.pop("bayes", True)
     sampled = bayes is not None and bayes is not False
     options = _options(bayes if sampled else True, seed)
+    extensions = _MOST_EXTENSIONS if sampled and "nmc" not in options.given else 0
+    options = read_options(DEFAULTS | options.given)
     conditions = _conditions(prob, keep is not None, sampled)
     family, link = families.find(fit_options.pop("family", "normal")), fit_options.pop("link", None)
     parsed, variables = parse(formula), caller_scope()
@@ -155,7 +167,7 @@ def _options(bayes: Any, seed: int | None) -> Options:
         raise ModelError("simulate keeps no draws, so it takes no outpost. Record what you need with keep=.")
     if seed is not None and bayes is not True and any(str(k).lower() == "seed" and bayes[k] is not None for k in bayes):
         raise ModelError("Give the seed once: as seed=, or in bayes.")
-    return read_options(DEFAULTS | options.given | ({} if seed is None else {"seed": seed}))
+    return read_options(options.given | ({} if seed is None else {"seed": seed}))
 
 
 def _conditions(prob: Any, keeps: bool, sampled: bool) -> dict[str, str]:

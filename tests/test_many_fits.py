@@ -92,7 +92,7 @@ def test_probabilities_are_the_exact_posteriors_and_uniform_under_the_null():
 
     table = trials(150, keep=exact)
     assert list(table) == ["better", "exact", "Notes", "Error"] and table["Error"].isna().all()
-    assert (table["better"] - table["exact"]).abs().max() < 4.5 * 0.5 / np.sqrt(6000)
+    assert (table["better"] - table["exact"]).abs().max() < 4.5 * 0.5 / np.sqrt(5000)
     assert stats.kstest(table["better"], "uniform").pvalue > 0.001
 
 
