@@ -88,6 +88,7 @@ def test_priors_burnin_and_longer_chains(path):
         ("low ~ smoke + (1 | race)", "binomial"),
         ("ftv ~ smoke", "zip"),
         ("Surv(bwt, 1 - ui) ~ smoke", families.Cox(ties="efron")),
+        ("Surv(bwt, 1 - ui) ~ smoke", families.Piecewise([2000, 3000])),
     ],
 )
 def test_other_kinds_of_model(formula, family, path):
