@@ -87,7 +87,7 @@ class Hamiltonian(Sequential):
         return np.vstack(draws)
 
     def _rescale(self, draws: Floats) -> float:
-        """Move the metric to the draws' moments. Returns the highest lag-one correlation, less what chance would give."""
+        """Move the metric to the draws' moments. Returns the highest lag-one correlation, beyond chance."""
         center, root, inverse, scale = self.metric
         n, head = len(draws), self.target.head
         if not len(root):

@@ -65,7 +65,7 @@ def _travel(
     density: Any, state: Any, likelihood: Any, metric: Metric, start: Floats, logp: float, length: float, count: int,
     end: Floats,
 ) -> tuple[int, float, float, float]:  # fmt: skip
-    """How the path went, its gain in energy, and the log density and likelihood at its end. A negative length goes back."""
+    """How the path went, its gain in energy, and its last log density and likelihood. A negative length goes back."""
     u, force, momentum, h = end[_U], end[_FORCE], end[_MOMENTUM], length / count
     for row in (_U, _FORCE, _MOMENTUM):
         copy(start[row], end[row])
@@ -96,7 +96,7 @@ def run(
     density: Any, state: Any, likelihood: Any, metric: Metric, step: float, time: float, walled: bool, z: Floats,
     steps: Steps, candidates: Candidates, rng: np.random.Generator,
 ) -> tuple[float, int]:  # fmt: skip
-    """Fill `steps`. Returns the acceptance probabilities of the unrefined paths, summed, and how many paths met a wall."""
+    """Fill `steps`. Returns the unrefined paths' total chance of acceptance, and how many paths met a wall."""
     here, there, back = np.zeros((5, len(z))), np.zeros((5, len(z))), np.zeros((5, len(z)))
     _whiten(metric, z, here)
     logp, loglike = _force(density, state, likelihood, metric, here)

@@ -195,20 +195,20 @@ def _freedom(model: GroupedModel, prior: JointPrior, factor: Factor, k: int, bou
 
 
 def tail_indices(model: GroupedModel, prior: JointPrior) -> dict[str, float]:
-    """As an SD grows, each level that the data hold divides the likelihood by it, and some coefficients grow with it."""
+    """As an SD grows, each level that the data hold divides the likelihood by it. Some coefficients grow with it."""
     indices: dict[str, float] = {}
     for factor in model.factors:
         for k, j in enumerate(np.diag(factor.places)):
             assignment = prior.of(j)
             if assignment and assignment.tails[1] <= 2:
                 freedom, following = _freedom(model, prior, factor, k, True)
-                index = assignment.tails[1] + max(freedom - (model.base.absorbed is not None), 0)
+                index = assignment.tails[1] + max(freedom - (model.absorbed is not None), 0)
                 indices |= {name: min(index, indices.get(name, math.inf)) for name in (prior.names[j], *following)}
     return indices
 
 
 def check_mass_near_zero(model: GroupedModel, prior: JointPrior, target: GroupedTarget) -> None:
-    """The likelihood levels off at an SD of 0, where some priors have nearly all their mass, out of a sampler's reach."""
+    """The likelihood levels off at an SD of 0, where some priors have nearly all their mass, beyond any sampler."""
     origin = np.zeros((1, target.dim))
     for a in prior.assignments:
         if (j := a.indices[0]) >= model.inner and prior.parameters[j].lower == 0 and a.tails[0] < FLAT:

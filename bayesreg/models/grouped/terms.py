@@ -39,7 +39,7 @@ class Terms(NamedTuple):
 
 
 def read(groups: Sequence[Group], rows: Ints, first: int, gamma: int) -> Terms:
-    """Terms with one group make one factor. `rows` are the design rows used, and `first` the first parameter's place."""
+    """Terms with one group make one factor. `rows` are the design rows used, and `first` the first SD's place."""
     by_name: dict[str, list[Group]] = {}
     for group in groups:
         by_name.setdefault(group.name, []).append(group)
@@ -97,9 +97,8 @@ def _check_factor(factor: Factor, before: Sequence[Factor]) -> None:
         )
     for other in before:
         shared = [effect for effect in factor.effects if effect in other.effects]
-        if shared and len(other.levels) == len(factor.levels) and nested(factor.codes, other.codes):
-            if nested(other.codes, factor.codes):
-                raise ModelError(
-                    f"{other.name} and {factor.name} put the rows in the same groups, so their random "
-                    f"{listing(shared)} cannot be told apart. Keep one of them."
-                )
+        if shared and nested(factor.codes, other.codes) and nested(other.codes, factor.codes):
+            raise ModelError(
+                f"{other.name} and {factor.name} put the rows in the same groups, so their random "
+                f"{listing(shared)} cannot be told apart. Keep one of them."
+            )

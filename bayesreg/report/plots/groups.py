@@ -67,15 +67,15 @@ def funnel(labels: pd.Index, estimate: Floats, error: Floats, sd: float, alpha: 
 
 
 def shrinkage(table: pd.DataFrame, estimate: Floats, error: Floats) -> Any:
-    """A line from each level's own estimate to its posterior median. Larger marks are more precise."""
+    """A line from each level's own estimate to its posterior mean. Larger marks are more precise."""
     figure, axes = new_figure(size=(7.0, 3.8))
-    ax, median, few = axes[0, 0], table["P50"].to_numpy(), len(table) <= _MOST_NAMED
+    ax, pooled, few = axes[0, 0], table["Mean"].fillna(table["P50"]).to_numpy(), len(table) <= _MOST_NAMED
     opacity, ones = 0.8 if few else max(20 / len(table), 0.03), np.ones(len(table))
-    x = np.column_stack([estimate, median])
+    x = np.column_stack([estimate, pooled])
     ax.plot(x.T, [1, 0], color="0.5", linewidth=0.8, alpha=opacity, zorder=1)
     sizes = (8 + 70 * np.nan_to_num(np.nanmin(error) / error) ** 2) * (1 if few else 0.3)
     ax.scatter(estimate, ones, sizes, color=COLOURS[1], alpha=max(opacity, 0.3))
-    ax.scatter(median, 0 * ones, 20 if few else 6, color=COLOURS[0], alpha=max(opacity, 0.3))
+    ax.scatter(pooled, 0 * ones, 20 if few else 6, color=COLOURS[0], alpha=max(opacity, 0.3))
     last, gap = -np.inf, (np.nanmax(estimate) - np.nanmin(estimate)) / 45
     for j in np.argsort(estimate) if few else ():
         if estimate[j] - last > gap:  # Names that would overlap are left out.
@@ -84,6 +84,6 @@ def shrinkage(table: pd.DataFrame, estimate: Floats, error: Floats) -> Any:
                 name, (last, 1), (0, 7), textcoords="offset points", size=8, ha="center", rotation=90 * (len(name) > 2)
             )
     ax.axvline(0, color="0.5", linewidth=0.6, linestyle=":", zorder=0)
-    ax.set_yticks([0, 1], ["Posterior\nmedian", "Own data\nalone"])
+    ax.set_yticks([0, 1], ["Posterior\nmean", "Own data\nalone"])
     ax.set(xlabel="Effect", ylim=(-0.12, 1.35 if few else 1.12))
     return marks.finish(figure, table.attrs["title"])

@@ -19,7 +19,7 @@ from .factors import Factor
 _STEP = 1e-4
 
 
-def block_diagonal(blocks: Floats) -> Any:
+def block_diagonal(blocks: Any) -> Any:
     return sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
 
 
@@ -158,7 +158,7 @@ class Laplace:
         return np.asarray(product)
 
     def solve(self, right: Floats, first: int = 0) -> Floats:
-        """The effects' precision, inverted, times each column, by conjugate gradients. Factors before `first` stay 0."""
+        """The effects' covariance times each column, by conjugate gradients. Factors before `first` stay 0."""
         blocks = []
         for k, (factor, prior) in enumerate(zip(self.problem.factors, self.precisions)):
             own = diagonal_blocks(self.information, factor.start - self.problem.head, len(prior), factor.width)

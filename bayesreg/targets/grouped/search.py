@@ -32,7 +32,7 @@ _OFFSETS = np.sinh(np.linspace(-11.3, 11.3, 55)) / 1000
 def whiten(
     dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, start: Floats, absorbed: Ints | None
 ) -> GroupedTarget:
-    """`dense` is the posterior without effects, whitened at its mode, and `start` has rough values of all parameters."""
+    """`dense` is the posterior without effects, whitened at its mode, and `start` has rough values of the rest."""
     p, base, head = prior.coefficients, dense.dim, len(start)
     dispersion = [j for j in range(p, base) if prior.names[j] in _WEIGHT_POWERS][:1]
     spreads, linear = np.array([*dispersion, *range(base, head)]), np.delete(np.arange(base), dispersion)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from ...arrays import Floats
+from ...arrays import Floats, Ints
 from .factors import nested
 from .kernels import Stages
 from .laplace import Laplace, Problem, block_diagonal, clipped, diagonal_blocks
@@ -39,10 +39,12 @@ def build(laplace: Laplace, joint: int) -> Stages:
     solved = laplace.solve(np.column_stack([cross, laplace.by_b + laplace.by_b_prior]), joint)
     response, mode = -solved[:, :-1], b + solved[:, -1]
     reference = np.concatenate([np.zeros(linear), b[:inner]])
-    table, information, places, flat_prior = [], [], [], np.zeros((linear + 1, linear))
-    pull = np.zeros(head + len(b))
+    table: list[tuple[int, ...]] = []
+    information: list[Floats] = []
+    places: list[Ints] = []
+    flat_prior, pull = np.zeros((linear + 1, linear)), np.zeros(head + len(b))
 
-    def add(start: int, blocks: Floats, band: int, own_places: Any) -> None:
+    def add(start: int, blocks: Floats, band: int, own_places: Ints) -> None:
         table.append((start, *blocks.shape[:2], band, sum(map(len, information)), sum(map(len, places))))
         information.append(blocks.ravel())
         places.append(own_places.ravel())
