@@ -7,6 +7,8 @@ import os
 from .errors import ModelError
 
 COEFFICIENTS = 2_000
+DEFAULT_JEFFREYS = 150
+"""The most coefficients for which Jeffreys' prior, a determinant at every step, is taken without being asked for."""
 FORMULA_TERMS = 5_000
 MIXTURE_COMBINATIONS = 256
 CHAINS = 256

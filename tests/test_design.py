@@ -292,3 +292,9 @@ def test_too_many_coefficients(right):
     data = pd.DataFrame({"y": 0.0, "k": np.arange(5000)}).assign(id=lambda d: "p" + d.k.astype(str))
     with pytest.raises(ModelError, match=r"limit is 2,000.*\(1 \| (id|k)\)"):
         design(f"y ~ {right}", data)
+
+
+@pytest.mark.parametrize("right", ["poly(x, 10000000000)", "bs(x, df=10000000000)"])
+def test_a_huge_basis_is_refused_before_it_is_built(right):
+    with pytest.raises(ModelError, match="limit is 2,000"):
+        design(f"y ~ {right}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,8 +17,8 @@ from formulaic.parser.types import Factor
 from ..arrays import Floats
 from ..errors import ModelError, listing
 from .columns import as_numbers
-from .expressions import FUNCTIONS, per_row, refuse_added_booleans
-from .factors import Factors, Learning
+from .expressions import FUNCTIONS, per_row, refuse_added_booleans, syntax_tree
+from .factors import Factors, Learning, check_width
 from .formula import terms
 
 
@@ -63,6 +64,15 @@ class Encoder:
             self.factors.levels[factor] = coded
 
 
+def _basis_width(factor: str) -> int:
+    """The columns that a spline or polynomial asks for, read before it is evaluated. 1 for any other factor."""
+    call = syntax_tree(factor)[0].body
+    if not isinstance(call, ast.Call) or getattr(call.func, "id", "") not in ("poly", "bs", "cr", "cs", "cc", "hashed"):
+        return 1
+    sizes = [*call.args[1:2], *(k.value for k in call.keywords if k.arg in ("df", "degree", "levels"))]
+    return max([1, *(size.value for size in sizes if isinstance(size, ast.Constant) and isinstance(size.value, int))])
+
+
 class _Materializer(PandasMaterializer):
     """Checks each factor's values, and puts them in clean form, before formulaic encodes them."""
 
@@ -80,6 +90,7 @@ class _Materializer(PandasMaterializer):
             evaluated = EvaluatedFactor(factor, FactorValues(values, kind=Factor.Kind.NUMERICAL), set())
         else:
             refuse_added_booleans(factor.expr, columns)
+            check_width({factor.expr: _basis_width(factor.expr)}, len(labels))
             unchecked = spec.update(encoder_state={})  # A change of kind gets a better message from `checked`.
             evaluated = super()._evaluate_factor(factor, unchecked, drop_rows)
             values = evaluated.values.__wrapped__

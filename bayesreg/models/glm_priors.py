@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from .. import limits
 from ..arrays import Bools
 from ..errors import ModelError, listing
 from ..options import DISPERSION_PRIORS, Options
@@ -15,6 +16,7 @@ from ..priors import Gamma, Improper, StudentT
 from ..priors.coefficients import Choice
 from ..priors.distributions import Power
 from ..priors.joint import Assignment, JointPrior, positive_prior
+from ..targets.columns import invert_upper
 from . import existence, heavy_tails
 
 if TYPE_CHECKING:
@@ -58,10 +60,16 @@ def ensure_posterior(model: GLM, prior: JointPrior, choice: Choice, default: Boo
     elif names := model.unbounded(prior):
         cause = f"There is no posterior under a uniform prior for {listing(names)}: {model.separation}."
         if default.all() and link in distribution.jeffreys:
+            if prior.coefficients > limits.DEFAULT_JEFFREYS:
+                raise ModelError(
+                    f"{cause} With over {limits.DEFAULT_JEFFREYS} coefficients Jeffreys' prior is too slow to be the "
+                    "default. Write a factor with many levels as (1 | id), or give a prior such as "
+                    "coeffprior=priors.Normal(sd=2.5) or 'jeffreys'."
+                )
             prior = _with_jeffreys(model, replace(prior, title="Jeffreys' Prior"), conditional=False)
             model.notes.add(f"{cause} Jeffreys' prior is used for the coefficients.")
         else:
-            prior = _with_weak_prior(model, prior, default)
+            prior = model.with_weak_prior(prior, default, model.typical, WEAK_SPREAD, step=2 * WEAK_SPREAD)
             if left := model.unbounded(prior):
                 raise model.no_posterior(left)
             model.notes.add(f"{cause} A weak normal prior is used where none was given.")
@@ -74,9 +82,10 @@ def ensure_posterior(model: GLM, prior: JointPrior, choice: Choice, default: Boo
 
 def _with_weak_prior(model: GLM, prior: JointPrior, which: Bools) -> JointPrior:
     """The prior is widened where the effects in the data are larger than the predictor's unit."""
-    ml, p = model.ml, prior.coefficients
-    estimate = ml.x if ml.converged and not ml.infinite else model.starts()[0]
-    effects = float(np.linalg.norm(model.columns.root @ (estimate[:p] - model.no_effects(model.typical))))
+    ml, p, root, centre = model.ml, prior.coefficients, model.columns.root, model.no_effects(model.typical)
+    effects, rough = (float(np.linalg.norm(root @ (x[:p] - centre))) for x in (ml.x, model.starts()[0]))
+    if ml.infinite or not np.trace(root @ ml.covariance[:p, :p] @ root.T) < effects**2:  # Too ill-determined to trust.
+        effects = rough
     return model.with_weak_prior(prior, which, model.typical, WEAK_SPREAD * max(model.unit, effects))
 
 
@@ -112,11 +121,29 @@ def _check_scale(model: GLM, prior: JointPrior) -> None:
             f"Too few rows: {model.count.sum():,.0f} observations give no posterior for {prior.coefficients} "
             f"coefficients and the dispersion under these priors. Drop terms, or use proper priors. {remedy}"
         )
-    if model.perfect and near_zero <= 0 and not any(_adds_residual(a, model) for a in prior.assignments):
+    perfect = model.perfect and not any(_adds_residual(a, model) for a in prior.assignments)
+    if near_zero <= 0 and (perfect or _perfect_in_the_limit(model)):
         raise ModelError(
-            f"The terms {listing(model.design.coding.terms)} fit {model.design.left.text} perfectly, so there is no "
-            f"posterior for the dispersion. Is the response among the terms, or constant? {remedy}"
+            f"The terms {listing(model.design.coding.terms)} fit {model.design.left.text} perfectly, so this prior "
+            f"cannot keep the dispersion from 0, and gives no usable posterior. "
+            f"Is the response among the terms, or constant? {remedy}"
         )
+
+
+def _perfect_in_the_limit(model: GLM) -> bool:
+    """Whether a normal response is matched as predictors go to infinity, as a group of zeros is under the log link."""
+    if model.distribution.response != "real" or model.link.name == "identity":
+        return False
+    with np.errstate(all="ignore"):
+        eta = model.link.forward(model.row_mean) - model.columns.offset
+    far, matrix = np.isinf(eta), model.columns.matrix @ invert_upper(model.columns.root)
+    if not far.any() or np.isnan(eta).any() or (model.observed.y != model.row_mean[model.pool.row]).any():
+        return False
+    residual = eta[~far] - matrix[~far] @ np.linalg.lstsq(matrix[~far], eta[~far])[0]
+    if np.abs(residual).max(initial=0) > 1e-12 * np.abs(eta[~far]).max(initial=model.unit):
+        return False
+    space = existence.open_space(matrix[far] * np.sign(eta[far])[:, None], matrix[~far])
+    return bool((np.linalg.norm(matrix[far] @ space, axis=1) > 1e-6 * np.linalg.norm(space)).all())
 
 
 def _adds_residual(a: Assignment, model: GLM) -> bool:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from ..arrays import Bools, Floats
 from ..errors import listing
+from ..parallel import one_blas_thread
 from ..priors.joint import Assignment, JointPrior
 from ..priors.normal import Gaussian
 from ..targets.likelihood import DERIVATIVES, SCORE
@@ -29,6 +30,7 @@ class Maximised(Linear):
     ml_title = "Analysis of Maximum Likelihood Parameter Estimates"
 
     @functools.cached_property
+    @one_blas_thread()
     def ml(self) -> Estimate:
         p = len(self.coefficients)
         peak = self.maximum(iterations=25)
@@ -105,6 +107,7 @@ class Maximised(Linear):
         pairs = list(zip(self.ml.x, np.sqrt(np.diag(self.ml.covariance))))[len(self.coefficients) :]
         return [wald_rows([a.name], [x], [se], alpha, a.lower == 0) for a, (x, se) in zip(self.auxiliaries, pairs)]
 
+    @one_blas_thread()
     def ml_table(self, alpha: float) -> pd.DataFrame:
         table = wald_rows(self.coefficients, *self.ml_coefficients(), alpha)
         table.loc[self.ml.infinite, ["Estimate", "StdErr", "Lower", "Upper"]] = np.nan

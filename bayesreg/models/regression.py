@@ -100,11 +100,21 @@ class Regression(Maximised):
             f"does not fall off. Give a proper prior, such as coeffprior={{{names[0]!r}: priors.Normal(sd=2)}}."
         )
 
-    def with_weak_prior(self, prior: JointPrior, which: Bools, eta: float, spread: float) -> JointPrior:
-        """Add a normal prior under which predictors lie about `spread` from `eta`, whatever the columns' units."""
+    def with_weak_prior(
+        self, prior: JointPrior, which: Bools, eta: float, spread: float, step: float | None = None
+    ) -> JointPrior:
+        """Add a normal prior under which predictors lie about `spread` from `eta`, whatever the columns' units.
+
+        That is very wide for a rare level, so `step` may cap the SD of the effect of each column that has two values.
+        """
         if not which.any():
             return prior
-        weak = Gaussian(self.no_effects(eta), self.columns.root / spread)
+        root, matrix = self.columns.root / spread, self.columns.matrix
+        if step is not None:
+            low, high = matrix.min(axis=0), matrix.max(axis=0)
+            two_valued = ((matrix == low) | (matrix == high)).all(axis=0)
+            root = np.vstack([root, np.diag(two_valued * (high - low) / step)])
+        weak = Gaussian(self.no_effects(eta), root)
         indices = np.flatnonzero(which).tolist()
         weak = weak.marginal(indices)
         assignment = Assignment(tuple(indices), weak if len(indices) > 1 else weak.one(0), label="(weak default)")
