@@ -120,7 +120,8 @@ def simulate(
     executor
         A `concurrent.futures` executor or a Dask `Client`. By default, threads. It never changes the results.
     fit_options
-        As for `fit`. `bayes` is on by default, with `nbi=200`, `nmc=5000` and the fastest exact sampler.
+        As for `fit`. `bayes` is on by default, with `nbi=200`, `nmc=5000` (more where the ESS is under
+        2,000) and the fastest exact sampler.
 
     Returns
     -------
@@ -153,6 +154,7 @@ def simulate(
         conditions,
         keep,
         options.seed,
+        extensions,
     )
     numbers = _numbers(replicates)
     table = _table(numbers, run_all(trial, numbers, executor, options.progress), list(conditions))

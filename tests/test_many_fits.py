@@ -127,6 +127,16 @@ def test_notes_are_kept_and_warned_of_once():
     assert len(caught) == 1 and table["Notes"].str.contains("NOT CONVERGED").all()
 
 
+def test_short_chains_go_on_unless_nmc_is_given():
+    def keep(result):
+        return {"draws": len(result.outpost), "ess": result.tables["Convergence"]["BulkESS"].min()}
+
+    thinned = dict(sampling="im", thin=4)
+    table = trials(2, keep=keep, bayes=thinned)
+    assert (table["ess"] >= 2000).all() and table["draws"].isin([2500, 3750]).all()
+    assert (trials(2, keep=keep, bayes=thinned | {"nmc": 5000})["draws"] == 1250).all()
+
+
 def test_maximum_likelihood_alone_and_the_callers_functions():
     def doubled(x):
         return 2 * x
