@@ -36,11 +36,11 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
     if shown is None:
         shown = [name for name in used if frame[name].nunique() > 1 or (len(frame) == 1 and _levels(design, name))]
     elif rest := [f"{name}={_text(frame[name].iloc[0])}" for name in used if name not in shown]:
-        caption = f"At {', '.join(rest[:5])}{', …' * (len(rest) > 5)}. "
+        caption = f"At {', '.join(rest[:5])}{', …' * (len(rest) > 5)}"
     steps = isinstance(model, CoxModel) and not area
     first, last = 0.0 if area else min(0.0, subjects.default_times()[0]), subjects.follow_up.max()
-    times = np.append(first, subjects.default_times()) if steps else np.linspace(first, last, 25 if area else 100)
-    times = np.unique(np.append(times, subjects.follow_up))[int(area) :]
+    times = np.append(first, subjects.default_times()) if steps else np.linspace(first, last, 50 if area else 100)
+    times = np.unique(np.append(times, subjects.follow_up))
     values = subjects.restricted_mean(times) if area else subjects.survival(times)
     drawn = []
     for k, end in enumerate(subjects.follow_up):
@@ -55,6 +55,7 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
         drawn.append(Curve(label, times[kept], *bounded_estimates(values[:, k, kept], alpha).T[2:5], observed))
     if len(drawn) > 1 and not any(_levels(design, name) for name in shown):  # They all stand for the same rows.
         drawn = [curve._replace(observed=None) for curve in drawn]
+    caption += ("; Kaplan-Meier is unadjusted.\n" if drawn[0].observed else ".\n") * bool(caption)
     xlabel = "Horizon" if area else design.left.parts.get("stop", "Time")
     return curves(drawn, steps, area, xlabel, caption, alpha)
 
@@ -71,7 +72,7 @@ def _levels(design: Design, name: str) -> list[Any]:
 
 
 def _typical_rows(design: Design, by: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """A row for each level of `by`, or its quartiles, with other factors at their commonest and numbers at their means."""
+    """A row for each level of `by`, or its quartiles. Other factors are at their commonest, numbers at their means."""
     names, groups = _covariates(design), {name for term in design.spec.formula.groups for name in term.columns}
     if by is None:
         by = next(

@@ -37,7 +37,7 @@ class SurvivalMethods(Fitted):
     def time_ratios(
         self, column: str, *, units: Any = None, at: Mapping[str, Any] | None = None, draws: bool = False
     ) -> pd.DataFrame:
-        """The factors by which survival times are stretched, in a model of log time. It takes what `hazard_ratios` does."""
+        """The factors by which survival times are stretched, in a model of log time. Options as for `hazard_ratios`."""
         if curves.survival_model(self.posterior, "time_ratios()").effect_scale != "log time":
             raise ModelError("time_ratios() is for models of log time, such as family='weibull' or 'lognormal'.")
         return ratios.ratios(self.posterior, column, units, at, draws, "Time Ratios")

@@ -23,9 +23,9 @@ from .base import SurvivalModel
 from .laws import EXTREME, GENGAMMA, Distribution
 from .times import read_intervals, read_times
 
-_GRID = np.arange(-24, 25) / 8
+_GRID = np.arange(-34, 35) / 12
 _NODES = special.expit(np.pi * np.sinh(_GRID))
-_WEIGHTS = np.pi / 8 * np.cosh(_GRID) * _NODES * _NODES[::-1]
+_WEIGHTS = np.pi / 12 * np.cosh(_GRID) * _NODES * _NODES[::-1]
 """The tanh-sinh rule on (0, 1), whose nodes crowd at both ends."""
 
 
@@ -68,8 +68,8 @@ class AFTModel(SurvivalModel):
         design, logged = self.design, self.distribution.logged
         if design.strata or "start" in design.left.parts:
             raise ModelError(
-                "strata() and (start, stop] rows are for family='cox' and 'piecewise'. Here, add a stratum as a factor; "
-                "for interval censoring, write Interval(lower, upper)."
+                "strata() and (start, stop] rows are for family='cox' and 'piecewise'. Here, add a stratum as a "
+                "factor; for interval censoring, write Interval(lower, upper)."
             )
         if design.left.kind == "interval":
             self.bounds = read_intervals(design, signed=not logged)
@@ -135,6 +135,8 @@ class AFTModel(SurvivalModel):
     def restricted_mean(self, eta: Floats, x: Floats, horizon: float, strata: Ints) -> Floats:
         """By quadrature on each side of the location, about which the curve falls."""
         logged, area = self.distribution.logged, np.zeros(eta.shape)
+        if not horizon:
+            return area
         middle = np.exp(np.minimum(eta, np.log(horizon))) if logged else np.clip(eta, 0.0, horizon)
         span = np.log(horizon / middle) if logged else horizon - middle
         for node, weight in zip(_NODES, _WEIGHTS):

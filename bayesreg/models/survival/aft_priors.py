@@ -69,7 +69,7 @@ def ensure_scale(model: AFTModel, prior: JointPrior) -> JointPrior:
     if (rank := _perfect_fit(model)) is not None and own.tails[0] + rank - model.likelihood.data.table[0, 0] < _SLIGHT:
         raise ModelError(
             f"The terms can match {model.design.left.text} in every row, so there is no posterior for Scale, which "
-            "goes to 0. Drop terms, or keep it from 0 with a prior such as scaleprior=priors.InverseGamma(shape=2, scale=1)."
+            "goes to 0. Drop terms, or keep it from 0 with scaleprior=priors.InverseGamma(shape=2, scale=1), say."
         )
     if _far_tail(model, prior) >= _SLIGHT:
         return prior

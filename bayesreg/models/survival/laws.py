@@ -73,7 +73,8 @@ NORMAL = Law(
 )  # fmt: skip
 LOGISTIC = Law(
     "logistic", _logistic_density, _logistic_tails,
-    lambda rng, shape: rng.logistic(size=shape.shape), lambda scale, _: np.where(scale < 1, -np.log(np.sinc(scale)), np.inf),
+    lambda rng, shape: rng.logistic(size=shape.shape),
+    lambda scale, _: np.where(scale < 1, -np.log(np.sinc(scale)), np.inf),
 )  # fmt: skip
 GENGAMMA = Law("gengamma", gengamma.density, gengamma.tails, gengamma.draw, gengamma.log_moment)
 

@@ -1,4 +1,4 @@
-"""What the kernels of the partial likelihood share: several index arrays packed as one, and the rows of their scratch."""
+"""What the partial likelihood's kernels share: several index arrays packed as one, and the rows of their scratch."""
 
 from __future__ import annotations
 

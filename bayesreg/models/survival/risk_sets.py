@@ -1,6 +1,6 @@
 """Who is at risk when, arranged so that the sum over every risk set needs no subtraction.
 
-A *slot* is an event time in a stratum. Slots run from the latest time to the earliest, so a row is at risk over a run of
+A *slot* is an event time in a stratum. Slots run from the latest time to the earliest, so a row is at risk in a run of
 them. A run that reaches the end of its block is one *piece*. Any other is cut in two at its roundest slot number, as in
 a disjoint sparse table. Pieces that end at the same slot share a *chain* of *cells*, and a running sum along the chain
 gives each slot its share. A row therefore costs at most two additions, however long it is at risk.

@@ -27,7 +27,7 @@ class Curve(NamedTuple):
 
 
 def curves(drawn: list[Curve], steps: bool, area: bool, xlabel: str, caption: str, alpha: float) -> Any:
-    figure, axes = new_figure(size=(7.0, 4.6))
+    figure, axes = new_figure(size=(8.4, 5.0))
     ax = axes[0, 0]
     for k, (label, time, median, lower, upper, observed) in enumerate(drawn):
         ax.fill_between(time, lower, upper, step="post" if steps else None, color=colour(k), alpha=0.18, linewidth=0)

@@ -1,0 +1,117 @@
+"""Hazard ratios, survival curves, restricted means and their plots."""
+
+import functools
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import errors_off
+
+from bayesreg import ModelError, ModelWarning, datasets, fit
+from bayesreg.families import Piecewise
+
+VETERAN = datasets.load("veteran")
+NEW = VETERAN.iloc[[0, 100]]
+
+
+@functools.cache
+def fitted(right, family="cox"):
+    return fit(f"Surv(time, status) ~ {right}", VETERAN, family=family, bayes=dict(seed=1, nmc=2000, nbi=100))
+
+
+def test_ratios_for_pairs_units_and_interactions():
+    result = fitted("trt * karno + celltype + np.log(age)")
+    b = result.outpost
+
+    def check(expected, *args, **options):
+        np.testing.assert_allclose(np.log(result.hazard_ratios(*args, **options, draws=True)).T, expected, atol=1e-12)
+
+    table = result.hazard_ratios("celltype")
+    assert len(table) == 6 and table.columns[0] == "P50"
+    expected = np.exp(b["celltype[T.squamous]"] - b["celltype[T.large]"]).median()
+    assert table.loc["celltype squamous vs large", "P50"] == pytest.approx(expected)
+    check([b["trt[T.test]"] + k * b["trt[T.test]:karno"] for k in (40, 80)], "trt", at={"karno": [40, 80]})
+    check([b["trt[T.test]"] + VETERAN.karno.mean() * b["trt[T.test]:karno"]], "trt")
+    check([-10 * b.karno, -10 * (b.karno + b["trt[T.test]:karno"])], "karno", units=-10)
+    check([np.log(1.2) * b["np.log(age)"]], "age", units=10, at={"age": 50})
+
+
+def test_a_weibull_has_both_ratios_and_a_lognormal_one():
+    result = fitted("trt", "weibull")
+    b = result.outpost["trt[T.test]"]
+    np.testing.assert_allclose(result.time_ratios("trt", draws=True).iloc[:, 0], np.exp(b))
+    np.testing.assert_allclose(result.hazard_ratios("trt", draws=True).iloc[:, 0], np.exp(-b / result.outpost.Scale))
+    with pytest.raises(ModelError, match="not proportional"):
+        fitted("trt", "lognormal").hazard_ratios("trt")
+
+
+@pytest.mark.parametrize("events", [1, 2, 3])
+@pytest.mark.parametrize("family", ["exponential", "cox"])
+def test_moments_need_enough_reference_events(events, family):
+    data = pd.DataFrame({"t": [*range(1, 11), *range(2, 12)], "x": [1] * 10 + [0] * 10})
+    data["e"] = (data.x == 1) | (data.index < 10 + events)
+    row = fit("Surv(t, e) ~ x", data, family=family, bayes=dict(seed=1, nmc=1500)).hazard_ratios("x").iloc[0]
+    assert np.isfinite(row[["P50", "Mean", "StdDev"]]).tolist() == [True, events > 1, events > 2]
+
+
+def test_cox_curves_carry_the_baseline_uncertainty():
+    """Given the coefficient each jump is gamma, so the moments of the curve are products over the event times."""
+    result = fitted("karno + strata(trt)")
+    draws = result.survival(NEW, [30, 200], draws=True)
+    for (label, time), values in draws.items():
+        rows = VETERAN[VETERAN.trt == NEW.trt[label]]
+        moments, deaths = np.unique(rows.time[(rows.status == 1) & (rows.time <= time)], return_counts=True)
+        risks = np.exp(np.outer(result.outpost.karno, rows.karno - NEW.karno[label]))
+        sums = risks @ (rows.time.to_numpy()[:, None] >= moments)
+        for power in (1, 2):
+            assert errors_off(values**power - np.prod((1 + power / sums) ** -deaths, axis=1), 0) < 4.5
+
+
+@pytest.mark.parametrize("family", ["cox", Piecewise(3), "weibull"])
+def test_the_restricted_mean_is_the_area_under_the_curve_in_every_draw(family):
+    result = fitted("karno + trt" if family == "weibull" else "karno + strata(trt)", family)
+    curves = result.survival(NEW, np.arange(0.25, 100, 0.5), draws=True)
+    areas = result.rmst(NEW, 100, draws=True)
+    np.testing.assert_allclose(areas, curves.T.groupby("Row").sum().T / 2, rtol=3e-4)
+    np.testing.assert_allclose(result.rmst(NEW, [100, 200])["Mean"].iloc[::2], areas.mean())
+    assert (result.survival(NEW, 0)["Lower"] == 1).all()
+
+
+def test_a_cox_curve_ends_with_the_follow_up():
+    result = fitted("karno + strata(trt)")
+    with pytest.warns(ModelWarning, match="missing at 600"):
+        assert result.survival(NEW, 600)["P50"].isna().tolist() == [True, False]
+    with pytest.raises(ModelError, match=r"row 0 \(value 553\)"):
+        result.rmst(NEW, 600)
+
+
+@pytest.mark.parametrize(
+    "call, message",
+    [
+        (lambda r: r.hazard_ratios("karn"), "Did you mean 'karno'"),
+        (lambda r: r.hazard_ratios("karno", at={"age": 50}), "does not depend on age"),
+        (lambda r: r.hazard_ratios("karno", units=0), "other than 0"),
+        (lambda r: r.time_ratios("karno"), "log time"),
+        (lambda r: r.survival(), "needs `new`"),
+        (lambda r: r.survival(NEW, [-1]), "negative"),
+        (lambda r: r.survival(NEW.assign(trt="other")), "no stratum other"),
+        (lambda r: r.rmst(NEW, np.inf), "finite"),
+        (lambda r: r.plot("survival", new=VETERAN), "at most 8"),
+    ],
+)
+def test_bad_requests(call, message):
+    with pytest.raises(ModelError, match=message):
+        call(fitted("karno + strata(trt)"))
+
+
+def test_plots_show_the_tables():
+    result = fitted("karno + strata(trt)")
+    lines = result.plot("survival", new=NEW[["trt"]].assign(karno=60)).axes[0].lines
+    assert [line.get_label() for line in lines[::2]] == ["trt=standard", "trt=test", "Kaplan-Meier"]
+    np.testing.assert_allclose(
+        lines[0].get_ydata(), result.survival(NEW[:1].assign(karno=60), lines[0].get_xdata()).P50
+    )
+    assert lines[1].get_ydata()[1] == pytest.approx(68 / 69)
+    assert result.plot("rmst", by="karno").axes[0].lines[1].get_label() == "karno=60"
+    marks = result.plot("hazard_ratios", column="karno", units=10).axes[0].lines[1]
+    np.testing.assert_allclose(marks.get_xdata(), result.hazard_ratios("karno", units=10).P50)
