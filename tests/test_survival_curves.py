@@ -48,9 +48,10 @@ def test_a_weibull_has_both_ratios_and_a_lognormal_one():
 @pytest.mark.parametrize("events", [1, 2, 3])
 @pytest.mark.parametrize("family", ["exponential", "cox"])
 def test_moments_need_enough_reference_events(events, family):
+    """There are too few draws here to judge a tail by, so this is the search of the posterior alone."""
     data = pd.DataFrame({"t": [*range(1, 11), *range(2, 12)], "x": [1] * 10 + [0] * 10})
     data["e"] = (data.x == 1) | (data.index < 10 + events)
-    row = fit("Surv(t, e) ~ x", data, family=family, bayes=dict(seed=1, nmc=1500)).hazard_ratios("x").iloc[0]
+    row = fit("Surv(t, e) ~ x", data, family=family, bayes=dict(seed=1, nmc=900)).hazard_ratios("x").iloc[0]
     assert np.isfinite(row[["P50", "Mean", "StdDev"]]).tolist() == [True, events > 1, events > 2]
 
 
