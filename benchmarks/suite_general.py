@@ -46,7 +46,7 @@ def jags(code: str, data: dict, inits: dict, nodes: list[str], draws: int, publi
 
 
 MIXTURE = """model {
-  for (i in 1:length(y)) { z[i] ~ dcat(w); y[i] ~ dnorm(inprod(q[i, ], gamma[z[i], ]), tau[z[i]]) }
+  for (i in 1:length(y)) { z[i] ~ dcat(w); y[i] ~ dnorm(MEAN, tau[z[i]]) }
   for (j in 1:length(ones)) { tau[j] ~ dgamma(1, scale); for (a in 1:p) { gamma[j, a] ~ dnorm(0, 1) } }
   w ~ ddirch(ones)
 }"""
@@ -98,15 +98,18 @@ def mixture(problem: Callable, draws: int, jags_draws: int, nuts_draws: int) -> 
         gamma = numpyro.sample("gamma", kinds.Normal(0, 1).expand((k, p)))
         tau = numpyro.sample("tau", kinds.Gamma(1, scale).expand((k,)))[:, None]
         w = numpyro.sample("w", kinds.Dirichlet(jnp.ones(k)))[:, None]
-        terms = jnp.log(w) + 0.5 * jnp.log(tau) - 0.5 * tau * (y - gamma @ q.T) ** 2
+        terms = (
+            jnp.log(w) + 0.5 * jnp.log(tau) - 0.5 * tau * (y - sum(gamma[:, a, None] * q[:, a] for a in range(p))) ** 2
+        )
         numpyro.factor("likelihood", jax.nn.logsumexp(terms, axis=0).sum())
 
     def by_column(sites: dict) -> dict:
         return publish(sites | {"gamma": sites["gamma"].reshape(2, -1, p, k).swapaxes(2, 3)})
 
     given = {"y": y, "q": q, "p": p, "scale": scale, "ones": np.ones(k)}
+    mean = " + ".join(f"q[i, {a}] * gamma[z[i], {a}]" for a in range(1, p + 1))  # JAGS sees that this is conjugate.
     labels = {"z": result.memberships().to_numpy().argmax(axis=1) + 1}
-    peers = jags(MIXTURE, given, start | labels, list(start), jags_draws, by_column)
+    peers = jags(MIXTURE.replace("MEAN", mean), given, start | labels, list(start), jags_draws, by_column)
     peers["NumPyro"] = nuts(
         marginal, publish, nuts_draws, dense_mass=True, init_strategy=numpyro.infer.init_to_value(values=start)
     )

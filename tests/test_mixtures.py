@@ -252,3 +252,11 @@ def test_zero_inflated_posterior_against_quadrature():
 def test_refusals(formula, family, options, message):
     with pytest.raises(ModelError, match=message):
         fit(formula, simulated(), family=family, **options)
+
+
+def test_estimates_on_a_boundary_are_named():
+    counts = np.arange(60) % 9 + 1
+    with pytest.warns(ModelWarning, match="ZeroProb is 0"):
+        assert fit("y ~ 1", {"y": counts}, family="zip").tables["ParameterEstimates"].Estimate["ZeroProb"] == 0
+    with pytest.warns(ModelWarning, match="Intercept_1 is infinite"):
+        fit("y ~ 1", {"y": np.append(np.zeros(40), counts + 5)}, family=Mixture("poisson"))

@@ -186,8 +186,8 @@ class ChoiceModel(Regression):
         spread = self.columns.root @ estimate.covariance @ self.columns.root.T
         return bool(estimate.converged and np.trace(spread) < 100)
 
-    def open_coefficients(self, free: Bools, limits: Floats) -> Bools:
-        return existence.open_coefficients(np.vstack([self._advantages[:, free], limits]), np.zeros((0, free.sum())))
+    def open_space(self, free: Bools, limits: Floats) -> Floats:
+        return existence.open_space(np.vstack([self._advantages[:, free], limits]), np.zeros((0, free.sum())))
 
     def ensure_posterior(self, prior: JointPrior, choice: Choice, default: Bools) -> JointPrior:
         if not choice.jeffreys and len(indices := np.flatnonzero(default).tolist()):

@@ -13,7 +13,7 @@ from ...arrays import Bools, Floats
 from ...compiled.jit import inline
 from ...compiled.vecmath import log, log1p, logistic_tails, where
 from ...design import Design, Rows
-from ...errors import ModelError, Notes
+from ...errors import ModelError, Notes, listing
 from ...options import DISPERSION_PRIORS, Options
 from ...priors import Beta, Prior
 from ...priors.coefficients import Choice
@@ -119,12 +119,27 @@ class ZeroInflatedModel(Regression):
     def ensure_posterior(self, prior: JointPrior, choice: Choice, default: Bools) -> JointPrior:
         components.require_proper(prior, choice, default)
         if names := [name for name in self.ml.infinite if default[self.coefficients.index(name)]]:
-            self.notes.add(f"The prior decides the size of {', '.join(names)}, because {self.separation}.")
+            self.notes.add(f"The prior decides the size of {listing(names)}, because {self.separation}.")
         return self.with_weak_prior(prior, default, self.typical, glm_priors.WEAK_SPREAD)
 
+    @property
+    def _at_zero(self) -> list[str]:
+        """The auxiliaries whose estimates are on that end of their range."""
+        pairs = list(zip(self.ml.x, np.diag(self.ml.covariance)))[len(self.coefficients) :]
+        return [
+            a.name for a, (x, variance) in zip(self.auxiliaries, pairs) if x < 1e-4 and not variance < (100 * x) ** 2
+        ]
+
+    def ml_doubt(self) -> str:
+        if self._at_zero and not self.ml.infinite:
+            return f"The maximum likelihood estimate of {listing(self._at_zero)} is 0: a simpler family fits as well."
+        return super().ml_doubt()
+
     def ml_auxiliaries(self, alpha: float) -> list[pd.DataFrame]:
-        error = np.sqrt(self.ml.covariance[-1, -1])
-        return [*super().ml_auxiliaries(alpha)[:-1], components.share_rows(["ZeroProb"], self.ml.x[-1:], error, alpha)]
+        extra = components.share_rows(["ZeroProb"], self.ml.x[-1:], np.sqrt(self.ml.covariance[-1, -1]), alpha)
+        table = pd.concat([*super().ml_auxiliaries(alpha)[:-1], extra])
+        table.loc[self._at_zero, ["Estimate", "StdErr", "Lower", "Upper"]] = [0.0, np.nan, np.nan, np.nan]
+        return [table]
 
     def _auxiliaries(self, x: Floats) -> tuple[Floats, Floats]:
         """Columns of the dispersion and of ZeroProb."""
