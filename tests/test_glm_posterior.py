@@ -173,3 +173,9 @@ def test_simulation_based_calibration(family):
 
 def test_calibration_fails_for_a_wrong_model():
     assert calibration_p_value("gamma", 100, widen=2.0) < 1e-3
+
+
+def test_the_search_stays_finite_on_a_likelihood_that_falls_slowly():
+    x, y = [0.63, 1.04, 1.03, 1.82, -0.39, 0.54, -0.37, -1.42], [13.1, 72, 58.8, 25.3, 28.8, 18.3, 141.6, 7.4]
+    result = fit("y ~ x", {"x": x, "y": y}, family="igaussian", bayes={"seed": 1})
+    assert result.converged and result.model.ml.converged

@@ -21,7 +21,6 @@ from .base import Estimate, wald_rows
 from .distributions import Distribution, Observed, Pool
 from .glm_rows import GLMRows
 from .links import Link
-from .regression import Regression
 from .responses import response_profile
 
 
@@ -35,7 +34,7 @@ class GLM(GLMRows):
             x = np.append(self.project(self.link.forward(self.row_mean)), 0.0)
             return Estimate(x, np.full((p + 1, p + 1), np.nan), np.inf, converged=False)
         if self.least_squares is None:
-            return Regression.ml.func(self)
+            return super().ml
         beta, root, rss, n, _ = self.least_squares
         phi, inverse = rss / n if self.dispersion else 1.0, invert_upper(root)
         covariance = np.diag(np.append(np.zeros(p), [2 * phi**2 / n] * len(self.auxiliaries)))

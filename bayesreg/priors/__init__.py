@@ -1,5 +1,6 @@
 """Prior distributions. A spread is always passed by keyword, and a prior applies to the parameter as printed."""
 
+from .base import Prior
 from .distributions import (
     ARGamma,
     Beta,
@@ -13,7 +14,6 @@ from .distributions import (
     InverseGamma,
     Jeffreys,
     Mixture,
-    Prior,
     StudentT,
     Uniform,
     Zellner,

@@ -12,7 +12,8 @@ import pandas as pd
 from ..arrays import Floats
 from ..errors import ModelError, Notes, listing, unknown
 from ..io.tables import as_frame
-from .distributions import Discrete, Jeffreys, Mixture, Prior, Uniform, Zellner
+from .base import Prior
+from .distributions import Discrete, Jeffreys, Mixture, Uniform, Zellner
 from .joint import Assignment
 from .normal import Gaussian, Normal
 

@@ -44,7 +44,7 @@ class PriorTable(NamedTuple):
     constants: Floats
     terms: Floats
     term_start: Ints
-    index: Ints
+    index: Ints  # type: ignore[assignment]
     weight: Floats
     bounds: Floats
 

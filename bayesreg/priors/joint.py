@@ -13,8 +13,9 @@ import pandas as pd
 
 from ..arrays import Bools, Floats
 from ..errors import ModelError, listing, unknown
+from .base import INF, Prior
 from .density import NORMAL, PriorTable, Term, log_prior
-from .distributions import INF, Gamma, Improper, InverseGamma, Mixture, Prior, Uniform
+from .distributions import Gamma, Improper, InverseGamma, Mixture, Uniform
 from .normal import Gaussian, Normal
 
 _NAMED = {"improper": Improper, "uniform": Uniform, "gamma": Gamma, "igamma": InverseGamma}

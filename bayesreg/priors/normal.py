@@ -14,8 +14,8 @@ from scipy import special
 
 from ..arrays import Floats
 from ..errors import ModelError, listing
+from .base import INF, Prior, stats
 from .density import NORMAL, Term
-from .distributions import INF, Prior, stats
 
 _SPREADS = ("sd", "var", "precision", "cov", "relvar")
 
@@ -165,7 +165,7 @@ class Gaussian(Prior):
 
     def marginal(self, keep: Sequence[int]) -> Gaussian:
         dropped = [j for j in range(len(self.mean)) if j not in keep]
-        triangle = np.linalg.qr(self.root[:, dropped + list(keep)], mode="r")
+        triangle = np.asarray(np.linalg.qr(self.root[:, dropped + list(keep)], mode="r"))
         return Gaussian(self.mean[list(keep)], triangle[len(dropped) :, len(dropped) :])
 
     def one(self, position: int) -> Normal:

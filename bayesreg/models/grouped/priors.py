@@ -15,7 +15,7 @@ from ...arrays import Floats
 from ...errors import ModelError, Notes, listing, unknown
 from ...options import Options
 from ...priors import Exponential, Gamma, InverseGamma, Mixture
-from ...priors.distributions import ON
+from ...priors.base import ON
 from ...priors.groups import LKJ
 from ...priors.joint import Assignment, JointPrior, positive_prior
 from ...targets.columns import invert_upper, triangle
