@@ -123,7 +123,9 @@ class Regression(Maximised):
     def no_effects(self, eta: float) -> Floats:
         """The coefficients that come nearest to adding one constant to the offset, for an average predictor `eta`."""
         offset = self.columns.offset
-        return self.project(eta + offset - np.average(offset, weights=self.count))
+        constant = eta - np.average(offset, weights=self.count)
+        beta = self.project(constant + offset)
+        return np.where(np.abs(beta) * np.linalg.norm(self.columns.root, axis=0) > 1e-12 * abs(constant), beta, 0.0)
 
     def target(self, prior: JointPrior) -> Target:
         ml, p = self.ml, prior.coefficients

@@ -34,6 +34,8 @@ Fitter = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 def refit(model: Regression, fitter: Fitter) -> tuple[Floats, Floats]:
     """Estimates and standard errors from `fitter(columns, start)`, which gives coefficients and their information."""
+    import statsmodels.tools.sm_exceptions  # noqa: F401  (A first import would undo the filter below.)
+
     p, columns = len(model.coefficients), model.columns
     to_unit = invert_upper(columns.root)
     with warnings.catch_warnings(), np.errstate(all="ignore"):
