@@ -170,3 +170,12 @@ def test_prob_stops_at_its_cap(monkeypatch):
     with pytest.warns(ModelWarning, match="cap of 50,000"):
         p = fit("y ~ 1", MEAN, se="s", bayes=SEED).prob("Intercept > 1", mcse=1e-9)
     assert p.mcse == pytest.approx(0.5 / np.sqrt(50_000), rel=0.01)
+
+
+def test_the_tables_for_a_proportion():
+    result = bayesreg.proportion(22, 100, priors.Beta(2, 18), bayes=SEED)
+    row = result.sensitivity().loc["p"]
+    assert row.PriorESS == pytest.approx(20) and row.Shrinkage == pytest.approx(5 / 6, abs=0.015)
+    table = result.sensitivity({"flat": dict(prior="uniform")}, prob="p > 0.2")
+    assert table.Prob["flat"] == pytest.approx(stats.beta(23, 79).sf(0.2), abs=4.5 * table.MCSE["flat"])
+    assert bayesreg.proportion(3, 10, priors.Discrete([0.1, 0.3]), bayes=SEED).sensitivity().Hellinger["p"] > 0.1

@@ -22,6 +22,7 @@ from ..design import Design
 from ..design.build import Group
 from ..errors import ModelError, Notes, listing, warn
 from ..models.base import Model
+from ..models.meaning import meaning
 from ..models.regression import Regression
 from ..options import whole_number
 from ..posterior.convergence import least_ess
@@ -100,7 +101,10 @@ def _cloned(model: Model, request: Request | None, k: int) -> Model:
     design = (
         _tiled(model.design, k, not has_pointwise_terms(model)) if _needs_rows(model) else _repeated(model.design, k)
     )
-    return request.model_of(design, Notes(quiet=True))
+    clone, names = request.model_of(design, Notes(quiet=True)), [parameter.name for parameter in model.parameters]
+    if meaning(clone, names) != meaning(model, names):
+        raise ModelError("The copies would get other hazard intervals than the fit. Give Piecewise its cut points.")
+    return clone
 
 
 def _repeated(design: Design, k: int) -> Design:

@@ -40,8 +40,8 @@ def effect_plot(posterior: Posterior, column: Any, by: str | None, at: Any, scal
         raise ModelError(f"by= takes a column other than {column}.")
     curves = settings(design, at, varied)
     if by is not None:
-        middle = np.quantile(design.columns[by], [0.25, 0.5, 0.75]) if _distinct(design, by) is None else []
-        curves = [{by: value} | curve for value in _distinct(design, by) or np.unique(middle) for curve in curves]
+        values = _distinct(design, by) or np.unique(np.quantile(design.columns[by], [0.25, 0.5, 0.75])).tolist()
+        curves = [{by: value} | curve for value in values for curve in curves]
     levels = _distinct(design, column)
     if len(curves) > _MOST_CURVES or len(levels or ()) > _MOST_LEVELS:
         raise ModelError(f"An effect plot has up to {_MOST_CURVES} curves and {_MOST_LEVELS} levels. Choose with at=.")

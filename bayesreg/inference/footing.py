@@ -45,7 +45,8 @@ def _difference(a: Regression, b: Regression) -> str:
         )
     first, second = outcome(a), outcome(b)
     both_binomial = first.trials is not None and second.trials is not None
-    if not all(np.allclose(u, v, rtol=1e-12, atol=0) for u, v in zip(first[: 3 + both_binomial], second)):
+    same_trials = not both_binomial or np.array_equal(np.asarray(first.trials), np.asarray(second.trials))
+    if not (same_trials and np.allclose(first[:3], second[:3], rtol=1e-12, atol=0)):
         if one.left.text == two.left.text:
             return f"the values of {one.left.text} differ. Fit both to the same rows, in the same order."
         return (

@@ -15,10 +15,11 @@ from ..analysis import Posterior
 from ..arrays import Floats
 from ..errors import ModelError, listing, warn
 from ..models.mixtures.finite import MixtureModel
+from ..models.proportion import ProportionModel
 from ..models.regression import Regression
 from ..posterior.distances import kernel
 from ..posterior.estimates import ESTIMATE_COLUMNS, estimate_rows, moments
-from ..priors import Mixture, Normal, Prior, StudentT
+from ..priors import Discrete, Mixture, Normal, Prior, StudentT
 from ..priors.joint import JointPrior
 from ..report.findings import Findings
 from ..report.plots import sensitivity as plots
@@ -44,7 +45,7 @@ def by_parameter(posterior: Posterior, names: list[str], clones: pd.DataFrame | 
             remarks.setdefault("there is no proper prior of its own to measure from.", []).append(name)
         else:
             centre, pairs[name] = _prior_centre(prior, name, before), (before, draws)
-            distance = hellinger(before, draws, "kde" if len(np.unique(before[:500])) > 400 else "binned")
+            distance = hellinger(before, draws, _method(before))
             if math.isfinite(mle + mean):
                 ratio = (mean - centre) / (mle - centre) if abs(mle - centre) > 1e-6 * draws.std() else math.nan
                 if remark := shrinkage_remark(ratio):
@@ -66,15 +67,23 @@ def by_parameter(posterior: Posterior, names: list[str], clones: pd.DataFrame | 
     return Findings.of(table, "Prior Sensitivity", notes, functools.partial(_prior_figure, pairs))
 
 
+def _method(draws: Floats) -> str:
+    """Kernels do not suit draws that take few values, or pile up on one."""
+    counts = np.unique(draws[:: 1 + len(draws) // 1000], return_counts=True)[1]
+    return "binned" if counts.max() > 0.02 * counts.sum() + 1 else "kde"
+
+
 def _prior_figure(pairs: Mapping[str, tuple[Floats, Floats]]) -> Any:
-    if not pairs:
-        raise ModelError("No parameter has a proper prior to draw.")
+    if not (pairs := {name: pair for name, pair in pairs.items() if _method(pair[0]) == "kde"}):
+        raise ModelError("No parameter has a proper, continuous prior to draw.")
     return plots.prior_and_posterior({name: (kernel(*pair), pair[1]) for name, pair in pairs.items()})
 
 
 def _likelihood_alone(posterior: Posterior, clones: pd.DataFrame | None) -> tuple[dict[str, float], dict[str, float]]:
     """Maximum likelihood estimates and their variances: the model's own, or else those that cloning shows."""
     model = posterior.model
+    if isinstance(model, ProportionModel):
+        return ({"p": model.events / model.trials} if model.trials else {}), {}
     if without_groups(model) is model:
         with contextlib.suppress(ModelError):
             return model.ml_values(), dict(zip((p.name for p in model.parameters), np.diag(model.ml.covariance)))
@@ -110,17 +119,32 @@ def _prior_centre(prior: JointPrior, name: str, draws: Floats) -> float:
     index = prior.names.index(name)
     own, assignment = prior.marginal(index), prior.of(index)
     assert own is not None and assignment is not None
-    if assignment.power == 1 and not assignment.on_log and tuple(prior.bounds[:, index]) == own.support:
-        parts = list(zip(own.weights, own.priors)) if isinstance(own, Mixture) else [(1.0, own)]
-        fits = [(weight, part.distribution()) for weight, part in parts]
-        return float(sum(weight * (fit.mean() if np.isfinite(fit.mean()) else fit.median()) for weight, fit in fits))
+    whole = isinstance(own, Discrete) or tuple(prior.bounds[:, index]) == own.support
+    if assignment.power == 1 and not assignment.on_log and whole:
+        return _exact_moments(own)[0]
     mean = moments(np.sort(draws)[None])[0, 0]
     return float(mean if np.isfinite(mean) else np.median(draws))
+
+
+def _exact_moments(prior: Prior) -> tuple[float, float]:
+    """The mean and the variance. A part with no mean gives its median."""
+    if isinstance(prior, Discrete):
+        means, variances = np.array(prior.values), np.zeros(len(prior.values))
+    else:
+        fits = [part.distribution() for part in (prior.priors if isinstance(prior, Mixture) else [prior])]
+        means = np.array([fit.mean() if np.isfinite(fit.mean()) else fit.median() for fit in fits])
+        variances = np.array([fit.var() for fit in fits])
+    weights = np.array(getattr(prior, "weights", [1.0]))
+    with np.errstate(invalid="ignore"):
+        return float(weights @ means), float(weights @ (variances + (means - weights @ means) ** 2))
 
 
 def prior_sizes(posterior: Posterior, variances: Mapping[str, float]) -> dict[str, float]:
     """Each prior's information over that of one observation, which is 1 / (n times the MLE's variance)."""
     model, prior = posterior.model, posterior.prior
+    if isinstance(model, ProportionModel):  # The a + b of a beta prior with the same mean and variance.
+        mean, variance = _exact_moments(model.before)
+        return {"p": mean * (1 - mean) / variance - 1 if variance else math.inf}
     if not isinstance(model, Regression):
         return {}
     n = observation_count(model)
@@ -177,8 +201,7 @@ def by_prior(
                 zip(ESTIMATE_COLUMNS, estimate_rows(draws, alpha, result._tail_indices.get(name, math.inf))[0])
             )
             row |= {f"{column}({name})": values[column] for column in ("Mean", "StdDev", "P50", "Lower", "Upper")}
-            few = len(np.unique(draws[0, :500])) < 20
-            row[f"Hellinger({name})"] = hellinger(own.chains[name].ravel(), draws[0], "binned" if few else "kde")
+            row[f"Hellinger({name})"] = hellinger(own.chains[name].ravel(), draws[0], _method(draws[0]))
         rows.append(row)
         for note in result.notes:
             if note not in own.notes:

@@ -38,7 +38,8 @@ def outcome(model: Regression) -> Outcome:
         lower, upper, entry = base.bounds
         return Outcome(lower, upper, entry, None, False)
     if isinstance(base, ChoiceModel):
-        return Outcome(base.observations * 1.0, base.observations * 1.0, never, None, True)
+        chosen = base.observations.astype(np.float64)
+        return Outcome(chosen, chosen, never, None, True)
     kind, observed = base.distribution.response, base.observed
     trials = observed.trials if kind == "binomial" else None
     return Outcome(observed.y, observed.y, never, trials, kind in ("count", "binomial"))

@@ -117,12 +117,12 @@ class Predictor:
     def sums(self, codes: Ints, weights: Floats) -> Floats:
         """The weighted sum over the rows with each code: a row per code and a column per draw."""
         predictor, which = self.distinct(codes)
-        weights, kept = np.bincount(which, weights), np.empty(predictor.size, np.int64)
+        pooled, kept = np.bincount(which, weights), np.empty(predictor.size, np.int64)
         kept[which] = codes
 
         def add(values: Floats, part: slice) -> tuple[Ints, Floats]:
             local, found = pd.factorize(kept[part])
-            return found, np.array([values[:, local == k] @ weights[part][local == k] for k in range(len(found))])
+            return found, np.array([values[:, local == k] @ pooled[part][local == k] for k in range(len(found))])
 
         totals = np.zeros((kept.max() + 1, len(self.x)))
         for found, sums in predictor.map(add):

@@ -66,7 +66,7 @@ def tipping_point(
         evaluate(value)
     for _ in range(_REFINEMENTS * (values is None)):
         if brackets := _brackets(found, threshold):
-            evaluate(sum(brackets[0]) / 2)
+            evaluate(round(sum(brackets[0]) / 2, 12))
     grid, brackets = sorted(found, reverse=True), _brackets(found, threshold)
     table = pd.DataFrame({"Prob": [float(found[v]) for v in grid], "MCSE": [found[v].mcse for v in grid]}, grid)
     table = table.rename_axis(over.capitalize()).assign(Met=table["Prob"].to_numpy() >= threshold)

@@ -33,6 +33,10 @@ def effect(curves: Mapping[str, pd.DataFrame], factor: bool, ylabel: str, captio
     return finish(figure, caption)
 
 
+def _titled(name: str, p: float) -> str:
+    return f"{short(name)}: " + ("p < 0.001" if p < 0.001 else f"p = {p:.3f}")
+
+
 def predictive(table: pd.DataFrame, statistics: Mapping[str, Floats], bands: list[pd.DataFrame]) -> Any:
     """`statistics` has the observed and the replicated value of each, by draw.
 
@@ -51,14 +55,15 @@ def predictive(table: pd.DataFrame, statistics: Mapping[str, Floats], bands: lis
         values = replicated - observed if varies else replicated
         values = np.sort(values[np.isfinite(values)])
         if len(values):
-            distinct = np.unique(values)
-            if 1 < len(distinct) <= 40:
-                ax.bar(distinct, np.unique(values, return_counts=True)[1], 0.9 * np.diff(distinct).min(), alpha=0.35)
+            first = np.flatnonzero(np.diff(values, prepend=-np.inf) > 1e-9 * np.ptp(values))
+            if 1 < len(first) <= 80:
+                width = 0.9 * np.diff(values[first]).min()
+                ax.bar(values[first], np.diff(first, append=len(values)), width, alpha=0.35)
             else:
                 ax.hist(values, 30, range=bulk(values), alpha=0.35)
         ax.axvline(0 if varies else observed[0], color=COLOURS[1])
         ax.set(yticks=[], xlabel="Replicated less observed" * bool(varies))
-        ax.set_title(f"{short(name)}: p = {table.loc[name, 'p']:.3f}", fontsize="medium")
+        ax.set_title(_titled(name, table.loc[name, "p"]), fontsize="medium")
         ax.locator_params(axis="x", nbins=4)
     return finish(figure, "")
 
@@ -78,6 +83,6 @@ def schoenfeld(scaled: pd.DataFrame, estimates: Floats, p: Mapping[str, float]) 
         ax.fill_between(order, mean - error, mean + error, alpha=0.2, linewidth=0, label="2 standard errors")
         ax.axhline(estimate, color=COLOURS[1], linestyle="--", label="Constant effect")
         ax.set_xticks(ticks, [f"{time:.4g}" for time in times[ticks]])
-        ax.set_title(f"{short(name)}: p = {p[name]:.3f}", fontsize="medium")
+        ax.set_title(_titled(name, p[name]), fontsize="medium")
         ax.set(xlabel="Event time (evenly spaced)", ylabel="Log hazard ratio")
     return finish(figure, f"The first 12 of {scaled.shape[1]:,} coefficients." * (scaled.shape[1] > 12))
