@@ -58,8 +58,8 @@ def galaxies() -> tuple[str, pd.DataFrame, int]:
 
 def two_lines() -> tuple[str, pd.DataFrame, int]:
     rng = np.random.default_rng(1)
-    x, second = rng.normal(size=2000), rng.random(2000) < 0.35
-    y = np.where(second, 3 - x + 1.5 * rng.normal(size=2000), 0.5 * x + rng.normal(size=2000))
+    x, second = rng.normal(size=500), rng.random(500) < 0.35
+    y = np.where(second, 3 - x + 1.5 * rng.normal(size=500), 0.5 * x + rng.normal(size=500))
     return "y ~ x", pd.DataFrame({"x": x, "y": y}), 2
 
 
@@ -160,7 +160,7 @@ def choice(subjects: int = 200, tasks: int = 10) -> dict[str, str]:
         return dict(zip(names, np.moveaxis(sites["beta"], -1, 0))) | {"sd(price|subject)": sites["sd"].reshape(2, -1)}
 
     given = {"x": x, "chosen": chosen + 1, "subject": subject + 1}
-    peers = jags(CHOICE, given, {"sd": 1.0}, ["beta", "sd"], 1000, publish) | {
+    peers = jags(CHOICE, given, {"sd": 1.0}, ["beta", "sd"], 400, publish) | {
         "NumPyro": nuts(model, publish, 10_000, 300)
     }
     return against(own, peers, 3)
@@ -206,7 +206,7 @@ def pumps(kind: str) -> dict[str, str]:
 
 WORKLOADS = {
     "mixture, galaxies, 3 components": functools.partial(mixture, galaxies, 20_000, 200_000, 20_000),
-    "mixture of 2 regressions, 2,000 rows": functools.partial(mixture, two_lines, 20_000, 2_000, 10_000),
+    "mixture of 2 regressions, 500 rows": functools.partial(mixture, two_lines, 20_000, 2_000, 10_000),
     "choice, 2,000 sets, random price for 200 subjects": choice,
     **{f"mcmc, pumps, {kind}": functools.partial(pumps, kind) for kind in ("Python", "vectorized", "Numba")},
 }
