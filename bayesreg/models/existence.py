@@ -55,11 +55,6 @@ def scores_prove_finite(matrix: Floats, root: Floats, score: Floats, signs: Floa
     return bool(np.abs(matrix @ (to_unit @ np.linalg.solve(gram, total))).max() < 0.25)
 
 
-def open_coefficients(rising: Floats, level: Floats, more: Callable[[Floats], Floats] | None = None) -> Bools:
-    """The coefficients that change in `open_space`."""
-    return np.asarray(open_space(rising, level, more).any(axis=1))
-
-
 def open_space(rising: Floats, level: Floats, more: Callable[[Floats], Floats] | None = None) -> Floats:
     """Columns that span the directions d with `rising @ d >= 0`, not all zero, and `level @ d = 0`.
 

@@ -65,9 +65,6 @@ class Maximised(Linear):
             np.vstack([(matrix * signs[:, None])[np.abs(signs) == 1], limits]), matrix[signs == 0]
         )
 
-    def open_coefficients(self, free: Bools, limits: Floats) -> Bools:
-        return np.asarray(self.open_space(free, limits).any(axis=1))
-
     def open_cone(self, free: Bools, bounds: Floats | None = None) -> tuple[Bools, int]:
         """Which coefficients change in `open_space`, and its dimension. Any may have a bound on one side."""
         moving = np.zeros(len(free), bool)
@@ -75,9 +72,6 @@ class Maximised(Linear):
             return moving, 0
         side = np.zeros(len(free)) if bounds is None else np.isfinite(bounds[0]) * 1.0 - np.isfinite(bounds[1])
         limits = np.diag(side * np.linalg.norm(self.columns.root, axis=0))[free & (side != 0)][:, free]
-        if type(self).open_coefficients is not Maximised.open_coefficients:
-            moving[free] = self.open_coefficients(free, limits)
-            return moving, int(moving.sum())
         space = self.open_space(free, limits)
         moving[free] = space.any(axis=1)
         return moving, space.shape[1]
