@@ -118,6 +118,34 @@ def test_cox_frailty_of_two_groups(frailty):
     assert_agrees(result.outpost["sd(g)"], *sd)
 
 
+def test_a_mixture_prior_in_conflict_with_the_data():
+    """One mode has the mean near 0 and a large SD, and the other has it near the data, with a small one."""
+    y, s = np.array([5.1, 4.6, 5.5, 4.9]), 0.2
+    robust = priors.Mixture([priors.Normal(0, sd=0.05), priors.Normal(0, sd=30)], weights=[0.99, 0.01])
+    bayes = dict(seed=1, coeffprior=robust, groupprior=priors.HalfNormal(sd=5))
+    result = fit("y ~ 1 + (1 | g)", dict(y=y, s=np.full(4, s), g=range(4)), se="s", bayes=bayes)
+    post, b = result.outpost, result.effects(draws=True).to_numpy()
+    mu, sd = post["Intercept"].to_numpy(), post["sd(g)"].to_numpy()
+
+    def log_density(mu, sd):
+        rows = sum(stats.norm.logpdf(one, mu, np.hypot(sd, s)) for one in y)
+        return rows + np.log(robust.pdf(mu)) - sd**2 / 50
+
+    exact = quadrature(log_density, np.linspace(-15, 20, 1401), np.linspace(0.025, 19.975, 400))
+    assert_agrees(mu, *exact[0])
+    assert_agrees(sd, *exact[1])
+    assert 0.05 < np.mean(mu < 1) < 0.95
+    loglike = stats.norm.logpdf(y, mu[:, None] + b, s).sum(1)
+    prior = stats.norm.logpdf(b, 0, sd[:, None]).sum(1) + np.log(robust.pdf(mu)) + stats.halfnorm.logpdf(sd, scale=5)
+    np.testing.assert_allclose(post[["LogLike", "LogPost"]].T, [loglike, loglike + prior], atol=1e-6)
+
+
+def test_a_cauchy_prior_is_refused_only_where_it_gives_two_modes():
+    with pytest.raises(ModelError, match="two modes"):
+        sleep(coeffprior={"Days": priors.Cauchy(4, scale=0.01)})
+    assert sleep(coeffprior={"Days": priors.Cauchy(scale=2.5)}).converged
+
+
 def test_the_default_prior_follows_the_units():
     plain = sleep().outpost
     scaled = sleep(data=SLEEP.assign(Reaction=SLEEP.Reaction * 1e-6, Days=SLEEP.Days * 1e3), seed=2).outpost

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import hashlib
+import itertools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
@@ -18,17 +20,20 @@ from ...design import Rows
 from ...errors import ModelError, unknown
 from ...options import Options
 from ...posterior import convergence
-from ...priors import Mixture
 from ...priors.joint import JointPrior
 from ...targets.base import Target
 from ...targets.dense import DenseTarget
 from ...targets.grouped import search
 from ...targets.grouped.factors import Factor
+from ...targets.grouped.mixture import MixtureTarget
+from ...targets.grouped.target import GroupedTarget
 from ..base import Estimate, Model
 from ..regression import Regression
-from . import mixing, priors, terms
+from . import conflict, mixing, priors, terms
 
 FRAILTIES = ("lognormal", "gamma")
+MOST_COMBINATIONS = 6
+"""Of the components of Mixture priors. Each costs a likelihood in every step."""
 
 
 class GroupedModel(Regression):
@@ -106,14 +111,22 @@ class GroupedModel(Regression):
         return replace(prior, parameters=self.base.parameters, assignments=own)
 
     def target(self, prior: JointPrior) -> Target:
+        if (count := math.prod(len(a.components) for a in prior.assignments)) > MOST_COMBINATIONS:
+            raise ModelError(
+                f"The Mixture priors have {count:,} combinations of components, and with random effects the limit is "
+                f"{MOST_COMBINATIONS}. Give a Mixture only to the coefficients that need one."
+            )
+        parts = []
+        for chosen in itertools.product(*(a.components for a in prior.assignments)):
+            own = (replace(a, prior=part, log_weight=w) for a, (w, part) in zip(prior.assignments, chosen))
+            parts.append(self._whitened(replace(prior, assignments=tuple(own))))
+            conflict.refuse_two_modes(parts[-1].prior, parts[-1], self._whitened)
+        return MixtureTarget(tuple(parts), prior) if count > 1 else parts[0]
+
+    def _whitened(self, prior: JointPrior) -> GroupedTarget:
         own = self._base_prior(prior)
         dense = self.base.target(own) if self.inner else self.base.target_at(np.zeros(0), own)
         assert isinstance(dense, DenseTarget)
-        if dense.modes and any(isinstance(a.prior, Mixture) for a in own.assignments):
-            self.notes.add(
-                "A Mixture prior can give the posterior several modes, and with random effects the sampler does not "
-                "jump between them. Start chains at each component with initial=, and check that they agree."
-            )
         start = self.starts()[0]
         start[self.inner :] = Model.within(self, start, prior.bounds)[self.inner :]
         target = search.whiten(dense, self.factors, prior, start, self.absorbed)

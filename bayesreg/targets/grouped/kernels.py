@@ -273,6 +273,7 @@ def _sum_scores(effects: Effects, score: Floats, by_b: Floats) -> None:
                 own[codes[i]] += score[i] * column[i]
 
 
+@helper
 def density(z: Floats, gradient: Floats, request: int, state: State, likelihood: Any) -> tuple[float, float]:
     x, by_x, basis, by_basis = state.small[_X], state.small[_BY_X], state.small[_BASIS], state.small[_BY_BASIS]
     aux = slice(state.layout.coefficients, state.layout.coefficients + state.layout.auxiliaries)

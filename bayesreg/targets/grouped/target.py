@@ -57,7 +57,7 @@ class GroupedTarget(Target):
         """What the density leaves out of the log Jacobian, because it is constant."""
         return float(np.linalg.slogdet(self.layout.root)[1] + np.log1p(self.layout.stretches).sum())
 
-    def _state(self) -> kernels.State:
+    def state(self) -> kernels.State:
         likelihood, size = self.likelihood, self.stages.table[:, 2].max()
         return kernels.State(
             self.layout, self.stages, self.effects, self.predictor, self.to_basis, self.prior.table, likelihood.data,
@@ -66,14 +66,14 @@ class GroupedTarget(Target):
         )  # fmt: skip
 
     def compiled(self) -> tuple[Any, Any, Any]:
-        state, function = self._state(), self.likelihood.compiled()
+        state, function = self.state(), self.likelihood.compiled()
         if not _density:
             _density.append(pointer(kernels.density, (state.eta, state.eta, 0, state, function)))
         return _density[0], state, function
 
     def parameters(self, z: Floats) -> tuple[Floats, Floats]:
         x, jacobian = np.empty(z.shape), np.empty(len(z))
-        kernels.fill_parameters(self._state(), np.ascontiguousarray(z), x, jacobian)
+        kernels.fill_parameters(self.state(), np.ascontiguousarray(z), x, jacobian)
         return x, jacobian
 
     def locate(self, x: Floats) -> Floats:

@@ -1,0 +1,103 @@
+"""A grouped posterior under Mixture priors, whose components may give modes far apart.
+
+Each choice of components has a target of its own, near standard normal in z. So is the sum of their densities, which has
+no modes to cross. One more coordinate, standard normal, picks the choice in proportion to its term in the sum.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ...arrays import Floats
+from ...compiled.jit import pointer
+from ...compiled.linalg import fill
+from ...priors.joint import JointPrior
+from ..base import DENSITY, Target
+from . import kernels
+from .kernels import density as part_density
+from .target import GroupedTarget
+
+_LOG_ROOT_TWO_PI = 0.9189385332046727
+_densities: dict[int, Any] = {}
+
+
+class State(NamedTuple):
+    parts: tuple[kernels.State, ...]
+    log_volumes: Floats
+    values: Floats
+    gradients: Floats
+
+
+def density(z: Floats, gradient: Floats, request: int, state: State, likelihood: Any) -> tuple[float, float]:
+    last, values, top = len(z) - 1, state.values, -np.inf
+    for k in range(len(values)):
+        value, values[k, 1] = part_density(z[:last], state.gradients[k], request, state.parts[k], likelihood)
+        values[k, 0] = value + state.log_volumes[k]
+        top = max(top, values[k, 0])
+    if top == -np.inf:
+        return -np.inf, -np.inf
+    total = 0.0
+    for k in range(len(values)):
+        values[k, 0] = np.exp(values[k, 0] - top)
+        total += values[k, 0]
+    fill(gradient, 0.0)
+    gradient[last], left, loglike = -z[last], total * 0.5 * math.erfc(-z[last] / math.sqrt(2.0)), 0.0
+    for k in range(len(values)):
+        if values[k, 0] > 0.0:
+            loglike, left = values[k, 1] if left >= 0.0 else loglike, left - values[k, 0]
+            for j in range(last if request != DENSITY else 0):
+                gradient[j] += values[k, 0] / total * state.gradients[k, j]
+    return top + np.log(total) - 0.5 * z[last] ** 2 - _LOG_ROOT_TWO_PI, loglike
+
+
+@dataclass(frozen=True)
+class MixtureTarget(Target):
+    parts: tuple[GroupedTarget, ...]
+    prior: JointPrior
+    log_volume: float = 0.0
+
+    def __post_init__(self) -> None:
+        first, cost = self.parts[0], sum(part.cost for part in self.parts)
+        vars(self).update(dim=first.dim + 1, head=first.head, walled=first.walled, cost=cost)
+
+    def compiled(self) -> tuple[Any, Any, Any]:
+        count, function = len(self.parts), self.parts[0].likelihood.compiled()
+        volumes = np.array([part.log_volume for part in self.parts])
+        state = State(
+            tuple(p.state() for p in self.parts), volumes, np.zeros((count, 2)), np.zeros((count, self.dim - 1))
+        )
+        if count not in _densities:
+            _densities[count] = pointer(density, (volumes, volumes, 0, state, function), str(count))
+        return _densities[count], state, function
+
+    def _terms(self, z: Floats) -> Floats:
+        """The log of each part's term, with a column for each row of z."""
+        return np.array([part.log_density(z)[0] + part.log_volume for part in self.parts])
+
+    def parameters(self, z: Floats) -> tuple[Floats, Floats]:
+        terms = self._terms(z[:, :-1])
+        with np.errstate(invalid="ignore"):
+            total = special.logsumexp(terms, axis=0)
+            chosen = (np.cumsum(np.exp(terms - total), axis=0)[:-1] <= special.ndtr(z[:, -1])).sum(axis=0)
+            x, jacobian = np.empty((len(z), self.dim - 1)), total - 0.5 * z[:, -1] ** 2 - _LOG_ROOT_TWO_PI
+            for k, part in enumerate(self.parts):
+                rows = chosen == k
+                x[rows], own = part.parameters(z[rows, :-1])
+                head = x[rows, : self.head]
+                jacobian[rows] -= terms[k, rows] - part.log_volume - own
+                jacobian[rows] -= self.prior.log_density(head) - part.prior.log_density(head)
+        return x, jacobian
+
+    def locate(self, x: Floats) -> Floats:
+        """In the part where x is most typical."""
+        points = np.array([part.locate(x) for part in self.parts])
+        if not np.isfinite(points).all():
+            return np.full(self.dim, np.nan)
+        shares = special.softmax(self._terms(points), axis=0)
+        k = int(np.argmax(np.log(np.diag(shares) + 1e-300) - 0.5 * (points**2).sum(axis=1)))
+        return np.append(points[k], special.ndtri(np.clip(shares[:k, k].sum() + shares[k, k] / 2, 1e-300, 1 - 1e-16)))
