@@ -23,7 +23,7 @@ _HOMES = {
     "prob": ".summary",
     "proportion": ".proportions",
     "ranks": ".ranking",
-    "read_coda": ".io.coda",
+    "read_coda": ".exports.coda",
     "read_data": ".io.reading",
     "simulate": ".simulation",
     "summarize": ".summary",

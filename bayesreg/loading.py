@@ -1,4 +1,4 @@
-"""Saving a result, and loading it. docs/files.md describes the format."""
+"""Loading a saved result. docs/files.md describes the format."""
 
 from __future__ import annotations
 
@@ -16,11 +16,9 @@ import pandas as pd
 from .analysis import Posterior, Request
 from .design import Spec, parse
 from .errors import ModelError, Notes, listing, warn
-from .io import archive
-from .io.output import check_writable
-from .io.provenance import provenance
-from .io.vetting import Vetter, describe_scope
-from .models.base import Model
+from .exports import archive
+from .exports.saving import ARGUMENTS, RUN, parameter_names, settled
+from .exports.vetting import Vetter
 from .options import Options, read_options, read_table_options
 from .parallel import one_blas_thread
 from .posterior.tables import Tables
@@ -28,69 +26,6 @@ from .report.plots.kinds import STANDARD
 from .results import Result
 from .samplers.chains import Draws, Run
 from .summary import Summary
-
-_ARGUMENTS = ("source", "weight", "freq", "se", "event", "ref")
-_RUN = ("algorithm", "independent", "initial", "iterations", "acceptance", "divergences", "reason")
-
-
-def save(result: Summary, path: Any) -> None:
-    check_writable(path)
-    verdict = result.verdict  # It may add a note.
-    report = {
-        "tables": dict(result.tables),
-        "verdict": verdict,
-        "notes": list(result.notes),
-        "draws": result._draws,
-        "derived": result.derived,
-        "table_options": dataclasses.asdict(result.table_options),
-        "independent": result.independent,
-        "divergences": result.divergences,
-        "tail_indices": {} if result._draws is None else result._tail_indices,
-        "provenance": provenance(result),
-    }
-    model = _describe(result, result.request) if isinstance(result, Result) and result.request else None
-    archive.write(path, {"report": report, "has_model": model is not None, "model": model})
-
-
-def _describe(result: Result, request: Request) -> dict[str, Any]:
-    spec, posterior = request.spec, result._posterior
-    scope = describe_scope(spec.scope)
-    try:
-        Vetter(spec.formula, spec.data.columns, scope)
-    except ModelError as error:
-        warn(f"{error} Once loaded it will have its tables and draws, but cannot predict. Compute that as a column.")
-    data = spec.data.copy(deep=False)
-    data.attrs = {"labels": {name: text for name, text in data.attrs.get("labels", {}).items() if name in data}}
-    point = posterior.run.x[-1] if posterior else result.model.ml.x
-    described = {
-        "formula": spec.text,
-        "dot": [name.text for name in spec.formula.right_names if name.role == "column"],
-        "data": data,
-        "scope": scope,
-        "arguments": {name: getattr(spec, name) for name in _ARGUMENTS},
-        "family": request.family,
-        "link": request.link,
-        "check": [_names(result.model), point, result.model.loglike(point)],
-    }
-    if posterior:
-        run = posterior.run
-        described["options"] = _settled(posterior.options)
-        described["run"] = {name: getattr(run, name) for name in _RUN}
-        described["draws"] = [None if draws is None else draws._asdict() for draws in (run.draws, run.burnin)]
-    return described
-
-
-def _names(model: Model) -> list[str]:
-    return [parameter.name for parameter in model.parameters]
-
-
-def _settled(options: Options) -> dict[str, Any]:
-    """The block with its defaults written out, since a later release may have others. It names no file."""
-    settings = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
-    left_out = ("given", "tables", "outpost")
-    return {k: v for k, v in settings.items() if k not in left_out and v is not None} | dataclasses.asdict(
-        options.tables
-    )
 
 
 class _Rebuilt:
@@ -183,7 +118,9 @@ class _Rebuilder:
             request = self._request(saved)
             model = request.model(Notes(self.notes))
             names, point, loglike = saved["check"]
-            if _names(model) != names or not math.isclose(model.loglike(point), loglike, rel_tol=1e-8, abs_tol=1e-8):
+            if parameter_names(model) != names or not math.isclose(
+                model.loglike(point), loglike, rel_tol=1e-8, abs_tol=1e-8
+            ):
                 cause = "A function passed in is not the one that was fitted" if self.functions else "Fit it again"
                 raise ModelError(f"its likelihood is not the one that was saved. {cause}.")
             posterior = None
@@ -191,7 +128,7 @@ class _Rebuilder:
                 options = _options(saved["options"])
                 draws, burnin = (None if arrays is None else Draws(**arrays) for arrays in saved["draws"])
                 assert draws is not None
-                run = Run(draws=draws, burnin=burnin, **{name: saved["run"][name] for name in _RUN})
+                run = Run(draws=draws, burnin=burnin, **{name: saved["run"][name] for name in RUN})
                 posterior = Posterior(model, options, model.prior(options), run)
         return {"model": model, "request": request, "_posterior": posterior}
 
@@ -209,13 +146,13 @@ class _Rebuilder:
         scope = vetter.scope(self.functions)
         if unused := sorted(self.functions.keys() - vetter.needed):
             raise ModelError(f"its formula does not need {listing(unused)}. Leave that out of functions=.")
-        spec = Spec(text, formula, data, scope, extra=family.columns, **{name: arguments[name] for name in _ARGUMENTS})
+        spec = Spec(text, formula, data, scope, extra=family.columns, **{name: arguments[name] for name in ARGUMENTS})
         return Request(spec, family, saved["link"])
 
 
 def _options(block: Mapping[str, Any]) -> Options:
     """Only under the main names, and never `outpost`: a file may not choose a path to write to."""
-    allowed = _settled(Options(seed=0)).keys() | {f.name for f in dataclasses.fields(Options)} - {"outpost"}
+    allowed = settled(Options(seed=0)).keys() | {f.name for f in dataclasses.fields(Options)} - {"outpost"}
     if refused := sorted(block.keys() - allowed):
         raise ModelError(f"it sets {listing(refused)}, which a saved result cannot.")
     return read_options(block)

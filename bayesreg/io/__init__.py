@@ -1,1 +1,1 @@
-"""Files in and out."""
+"""Reading tables from files, and writing any file safely."""

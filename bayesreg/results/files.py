@@ -1,6 +1,8 @@
-"""What a data file adds to a result."""
+"""What a fit adds to exports, and what a data file adds to its report."""
 
 from __future__ import annotations
+
+from typing import Any
 
 import pandas as pd
 
@@ -9,6 +11,11 @@ from .core import Fitted
 
 
 class FileMethods(Fitted):
+    def _per_observation(self) -> Any:
+        from ..inference.pointwise import per_observation
+
+        return per_observation(self.posterior)
+
     def _builders(self) -> dict[str, Builder]:
         """The table of variable labels follows the counts of observations."""
         builders = super()._builders()

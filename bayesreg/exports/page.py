@@ -9,12 +9,11 @@ from html import escape
 from typing import Any
 
 from ..errors import ModelError
+from ..io.output import atomic, check_writable
 from ..models.design_tables import value_table
 from ..report import html
 from ..report.cells import cells
-from ..summary import Summary
 from .extras import extra_items
-from .output import atomic, check_writable
 from .provenance import provenance
 
 MOST_PLOTTED, _PER_FIGURE = 24, 6
@@ -34,7 +33,7 @@ figcaption { font-weight: bold; padding: 0.3em 0; }
 """
 
 
-def write_page(result: Summary, path: Any, extra: Mapping[str, Any] | None, title: str | None) -> None:
+def write_page(result: Any, path: Any, extra: Mapping[str, Any] | None, title: str | None) -> None:
     check_writable(path, (".html", ".htm"))
     origin, verdict = provenance(result), result.verdict
     heading = escape(str(title or origin.get("Formula", "Posterior summary")))
@@ -64,7 +63,7 @@ def write_page(result: Summary, path: Any, extra: Mapping[str, Any] | None, titl
         draft.write_text("\n".join(page), encoding="utf-8", errors="backslashreplace")
 
 
-def _plots(result: Summary) -> list[str]:
+def _plots(result: Any) -> list[str]:
     names = list(result.chains)
     plotted = names[:MOST_PLOTTED]
     batches = [plotted[start : start + _PER_FIGURE] for start in range(0, len(plotted), _PER_FIGURE)]

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from ..errors import ModelError
-from .tables import as_frame
+from ..io.tables import as_frame
 
 
 def extra_items(extra: Mapping[str, Any] | None) -> dict[str, Any]:

@@ -16,11 +16,10 @@ from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
 
 from ..errors import ModelError
+from ..io.output import atomic, check_writable
 from ..models.design_tables import value_table
 from ..report.cells import number
-from ..summary import Summary
 from .extras import extra_items
-from .output import atomic, check_writable
 from .provenance import provenance
 
 _MOST_ROWS, _MOST_COLUMNS = 1_048_570, 16_384
@@ -28,7 +27,7 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _BOLD = Font(name="Calibri", size=11, bold=True)
 
 
-def write_workbook(result: Summary, path: Any, extra: Mapping[str, Any] | None) -> None:
+def write_workbook(result: Any, path: Any, extra: Mapping[str, Any] | None) -> None:
     """The first sheet has the verdict, the notes and the provenance."""
     check_writable(path, (".xlsx",))
     about = {"Verdict": result.verdict} if result.verdict else {}

@@ -18,30 +18,34 @@ class Exports:
 
         It holds the data columns that the model uses, so it is as confidential as they are.
         """
-        from .loading import save
+        from .saving import save
 
         save(self, path)
 
     def to_html(self: Any, path: FilePath, extra: Mapping[str, Any] | None = None, *, title: str | None = None) -> None:
         """Write the report, with its plots, as one page. `extra` maps titles to further tables, figures or text."""
-        from .io.page import write_page
+        from .page import write_page
 
         write_page(self, path, extra, title)
 
     def to_excel(self: Any, path: FilePath, extra: Mapping[str, Any] | None = None) -> None:
         """Write an .xlsx workbook with a sheet for each table, unrounded. `extra` maps titles to further tables."""
-        from .io.workbook import write_workbook
+        from .workbook import write_workbook
 
         write_workbook(self, path, extra)
 
     def to_coda(self: Any, stem: FilePath) -> list[Path]:
         """Write the draws in BUGS's CODA format, as `stem.ind` and `stem1.out`, ... Returns the paths, index first."""
-        from .io.coda import write_coda
+        from .coda import write_coda
 
         return write_coda(self.draws, stem)
 
     def to_arviz(self: Any, *, log_likelihood: bool = True) -> Any:
         """An xarray `DataTree` for ArviZ, with each row's log likelihood if the model has one and it is wanted."""
-        from .io.arviz import data_tree
+        from .arviz import data_tree
 
         return data_tree(self, log_likelihood)
+
+    def _per_observation(self) -> Any:
+        """The pointwise log likelihood, which only a fitted model has."""
+        return None

@@ -15,8 +15,8 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..errors import ModelError, listing
+from ..io.output import atomic
 from ..posterior.draws import by_chain, chain_order
-from .output import atomic
 
 _ENTRY = re.compile(r'\s*(?:"(.*)"|(\S.*?))\s+(\d+)\s+(\d+)\s*')
 

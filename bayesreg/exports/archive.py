@@ -20,8 +20,8 @@ import pandas as pd
 
 from ..errors import ModelError
 from ..families import Family
+from ..io.output import atomic
 from ..priors import Prior
-from .output import atomic
 
 FORMAT = 1
 MANIFEST = "bayesreg.json"
