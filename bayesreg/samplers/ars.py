@@ -166,7 +166,7 @@ def _run(
                 _insert(hull, 0, z[j], logp, lines.gradient[j] + dot(lines.axes[j], state.out[SCORE]))
                 count, best = 1, logp
             covered = -1 if count == 0 or not 0.3 < abs(z[j]) < 2.0 else int(z[j] > 0.0)
-            for attempt in range(100_000):
+            for attempt in range(100_000 if concave else 2 * _MOST_POINTS):  # Giving up does not depend on z[j].
                 if attempt == covered:
                     continue
                 # The next point: the first two, then outward until the envelope falls both ways, then its draws.
