@@ -1,4 +1,4 @@
-"""Accelerated failure time and piecewise exponential models: likelihoods against SciPy, and draws against quadrature."""
+"""Accelerated failure time and piecewise exponential models: likelihoods against SciPy, draws against quadrature."""
 
 import numpy as np
 import pandas as pd
@@ -182,7 +182,7 @@ def test_an_empty_interval_needs_a_proper_prior():
 
 def test_hazards_with_a_prior_hold_an_arm_that_has_every_event():
     data = STEPS.assign(e=STEPS.e * STEPS.x)
-    with pytest.raises(ModelError, match="x: the likelihood is monotone"):
+    with pytest.raises(ModelError, match=r"x: .*monotone"):
         fit("Surv(t, e) ~ x", data, family=Piecewise(2), bayes=SEED)
     assert fit(
         "Surv(t, e) ~ x", data, family=Piecewise(2), bayes=dict(seed=1, hazardprior=priors.Normal(-2, sd=1))

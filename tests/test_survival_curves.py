@@ -36,6 +36,17 @@ def test_ratios_for_pairs_units_and_interactions():
     check([np.log(1.2) * b["np.log(age)"]], "age", units=10, at={"age": 50})
 
 
+def test_ratios_that_the_data_cannot_give():
+    result = fitted("trt + karno:celltype + strata(celltype)")
+    assert result.hazard_ratios("trt").notna().all(axis=None)
+    with pytest.raises(ModelError, match="baseline hazard of its own"):
+        result.hazard_ratios("celltype")
+    with pytest.warns(ModelWarning, match="Aliased"):
+        twins = fit("time*status(0) ~ age + twin", VETERAN.assign(twin=VETERAN.age), family="cox", bayes=dict(seed=1))
+    with pytest.raises(ModelError, match="twin, left out as aliased"):
+        twins.hazard_ratios("age")
+
+
 def test_a_weibull_has_both_ratios_and_a_lognormal_one():
     result = fitted("trt", "weibull")
     b = result.outpost["trt[T.test]"]
@@ -76,6 +87,14 @@ def test_the_restricted_mean_is_the_area_under_the_curve_in_every_draw(family):
     np.testing.assert_allclose(areas, curves.T.groupby("Row").sum().T / 2, rtol=3e-4)
     np.testing.assert_allclose(result.rmst(NEW, [100, 200])["Mean"].iloc[::2], areas.mean())
     assert (result.survival(NEW, 0)["Lower"] == 1).all()
+
+
+def test_the_baseline_is_right_however_wide_the_predictor():
+    """Each event's risk dwarfs all later ones, so the jump there is an exponential variable over that risk."""
+    model = fit("Surv(t, e) ~ offset(o)", {"t": [1, 2, 3], "e": [1, 1, 1], "o": [900, 0, -900]}, family="cox").model
+    eta = np.tile(model.design.offset, (4000, 1))
+    logs = model.draw_baselines(eta, np.array([0]), np.random.default_rng(1))[0][1][:, 1:]
+    assert all(errors_off(values, 1) < 4.5 for values in np.exp(logs + eta).T)
 
 
 def test_a_cox_curve_ends_with_the_follow_up():

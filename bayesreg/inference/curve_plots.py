@@ -18,6 +18,7 @@ from ..models.survival.times import Times
 from ..report.plots.survival import Curve, curves
 from .curves import Subjects, bounded_estimates, survival_model
 from .kaplan_meier import kaplan_meier
+from .settings import as_text, levels_of, predictors
 
 MOST_CURVES = 8
 
@@ -32,10 +33,10 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
     if len(frame) > MOST_CURVES:
         raise ModelError(f"The plot holds at most {MOST_CURVES} curves, not {len(frame):,}. Choose some with new=.")
     subjects = Subjects.of(posterior, frame, "zero" if design.groups and new is None else "fitted", "This plot")
-    used = [name for name in _covariates(design) if name in frame]
+    used = [name for name in predictors(design) if name in frame]
     if shown is None:
         shown = [name for name in used if frame[name].nunique() > 1 or (len(frame) == 1 and _levels(design, name))]
-    elif rest := [f"{name}={_text(frame[name].iloc[0])}" for name in used if name not in shown]:
+    elif rest := [f"{name}={as_text(frame[name].iloc[0])}" for name in used if name not in shown]:
         caption = f"At {', '.join(rest[:5])}{', …' * (len(rest) > 5)}"
     steps = isinstance(model, CoxModel) and not area
     first, last = 0.0 if area else min(0.0, subjects.default_times()[0]), subjects.follow_up.max()
@@ -45,14 +46,15 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
     drawn = []
     for k, end in enumerate(subjects.follow_up):
         row, kept = frame.iloc[k], times <= end
-        label = ", ".join(f"{name}={_text(row[name])}" for name in shown) or (
+        label = ", ".join(f"{name}={as_text(row[name])}" for name in shown) or (
             "All" if len(frame) == 1 else str(row.name)
         )
         alike = model.strata == subjects.strata[k]
         for name in filter(lambda name: _levels(design, name), shown):
             alike &= np.asarray(design.columns[name]) == row[name]
         observed = _observed(model.times, design.weight * design.freq, alike, first, area)
-        drawn.append(Curve(label, times[kept], *bounded_estimates(values[:, k, kept], alpha).T[2:5], observed))
+        median, lower, upper = bounded_estimates(values[:, k, kept], alpha).T[2:5]
+        drawn.append(Curve(label, times[kept], median, lower, upper, observed))
     if len(drawn) > 1 and not any(_levels(design, name) for name in shown):  # They all stand for the same rows.
         drawn = [curve._replace(observed=None) for curve in drawn]
     caption += ("; Kaplan-Meier is unadjusted.\n" if drawn[0].observed else ".\n") * bool(caption)
@@ -60,20 +62,16 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
     return curves(drawn, steps, area, xlabel, caption, alpha)
 
 
-def _covariates(design: Design) -> list[str]:
-    return list(dict.fromkeys(name.text for name in design.spec.formula.right_names if name.text in design.columns))
-
-
 def _levels(design: Design, name: str) -> list[Any]:
     """Empty for a number with many values."""
-    values, formula = design.columns[name], design.spec.formula
-    factor = name in formula.strata or not isinstance(values, np.ndarray) or f"C({name})" in design.coding.levels
-    return list(as_levels(values).categories) if factor or len(pd.unique(values)) <= 2 else []
+    values = design.columns[name]
+    few = name in design.spec.formula.strata or len(pd.unique(values)) <= 2
+    return levels_of(design, name) or (list(as_levels(values).categories) if few else [])
 
 
 def _typical_rows(design: Design, by: str | None) -> tuple[pd.DataFrame, list[str]]:
     """A row for each level of `by`, or its quartiles. Other factors are at their commonest, numbers at their means."""
-    names, groups = _covariates(design), {name for term in design.spec.formula.groups for name in term.columns}
+    names, groups = predictors(design), {name for term in design.spec.formula.groups for name in term.columns}
     if by is None:
         by = next(
             (name for name in names if 1 < len(_levels(design, name)) <= MOST_CURVES and name not in groups), None
@@ -99,10 +97,6 @@ def _observed(
     """Kaplan and Meier's curve for these rows, or the area under it, to the end of their follow-up."""
     if times is None or not rows.any():
         return None
-    moments, alive = kaplan_meier(Times(*(values[rows] for values in times)), weight[rows])
+    moments, alive = kaplan_meier(Times(times.start[rows], times.stop[rows], times.event[rows]), weight[rows])
     moments, alive = np.r_[first, moments, times.stop[rows].max()], np.r_[1.0, alive, alive[-1] if len(alive) else 1.0]
     return moments, np.append(0.0, np.cumsum(np.diff(np.maximum(moments, 0.0)) * alive[:-1])) if area else alive
-
-
-def _text(value: Any) -> str:
-    return f"{value:.4g}" if isinstance(value, float) else str(value)

@@ -21,6 +21,7 @@ from .estimable import require_estimable
 from .outcome import without_groups
 from .prediction import require_room
 from .predictor import Predictor
+from .settings import predictors
 
 MOST_TIMES = 200
 _BLOCK = 2**20
@@ -45,12 +46,18 @@ class Subjects:
     def of(cls, posterior: Posterior, new: Any, effects: str, what: str) -> Subjects:
         model = survival_model(posterior, what)
         if new is None:
-            if any(name.text in model.design.columns for name in model.design.spec.formula.right_names):
+            if predictors(model.design):
                 raise ModelError(f"{what} needs `new`: a frame with a row of covariates for each curve.")
             new = model.design.frame.iloc[:1].reset_index(drop=True)
         predictor = Predictor.of(posterior, new, "link", effects)
         require_estimable(predictor.model, predictor.rows, "a curve")
-        return cls(model, predictor, model.strata_of(predictor.rows))
+        strata = model.strata_of(predictor.rows)
+        if isinstance(model, CoxModel) and (quiet := ~np.isin(strata, model.risk_sets.stratum)).any():
+            warn(
+                f"The stratum of {at_rows(quiet, predictor.rows.labels)} has no events, so its Cox curve stays at 1 "
+                "with no band. That does not show that the risk is zero."
+            )
+        return cls(model, predictor, strata)
 
     @property
     def follow_up(self) -> Floats:
@@ -93,7 +100,7 @@ class Subjects:
         require_room(predictor.size * width, len(x))
         values, etas = np.empty((len(x), predictor.size, width)), predictor.link(slice(0, predictor.size))
         cox = isinstance(model, CoxModel)
-        size = max(_BLOCK // model.size, 16) if cox else max(len(x) // 2, 1)
+        size = max(_BLOCK // model.size, 8) if cox else max(len(x) // 2, 1)
         fitted = model.design.rows()
 
         def fill(start: int) -> None:

@@ -14,7 +14,8 @@ def kaplan_meier(times: Times, weight: Floats) -> tuple[Floats, Floats]:
 
     def reaching(time: Floats) -> Floats:
         counts = np.bincount(np.searchsorted(moments, time, side="right"), weight, len(moments) + 1)
-        return np.cumsum(counts[::-1])[-2::-1]
+        return np.cumsum(counts[::-1], dtype=float)[-2::-1]
 
     deaths = np.bincount(place, weight[times.event], len(moments))
-    return moments, np.cumprod(np.maximum(1 - deaths / (reaching(times.stop) - reaching(times.start)), 0.0))
+    at_risk = reaching(times.stop) - reaching(times.start)
+    return moments, np.cumprod(np.maximum(1 - deaths / at_risk, 0.0), dtype=float)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -13,19 +15,19 @@ import pandas as pd
 from ..analysis import Posterior
 from ..arrays import Floats
 from ..design import Design
-from ..design.columns import as_levels
 from ..design.factors import factor_columns
 from ..errors import ModelError, listing, unknown
 from ..posterior.estimates import estimate_rows, estimate_table
 from ..targets.dense import DenseTarget
 from .estimable import not_estimable
+from .outcome import without_groups
 from .prediction import require_room
 from .predictor import regression
+from .settings import Setting, as_text, described, levels_of, several
 
 MOST_RATIOS = 5_000
 _MOST_PROBED = 30
 LogRatio = Callable[[Floats, Floats], Floats]
-Setting = dict[str, Any]
 
 
 def ratios(
@@ -44,10 +46,12 @@ def ratios(
     model, x = regression(posterior.model, "A ratio"), posterior.run.x
     labels, pairs = zip(*_comparisons(model.design, column, units, at))
     require_room(len(labels), len(x))
-    base = model.design.frame.iloc[[0] * (2 * len(pairs))].reset_index(drop=True)
+    base = model.design.frame.iloc[[without_groups(model).rows[0]] * (2 * len(pairs))].reset_index(drop=True)
     settings = pd.DataFrame([side for pair in pairs for side in pair])
     rows = model.design.rows(base.assign(**dict(settings.items())))
-    if (bad := not_estimable(model, rows).reshape(-1, 2).any(axis=1)).all():
+    seen = model.design.rows(base.iloc[: len(pairs)])  # A change can be estimated if a fitted row can take it.
+    moved = replace(seen, matrix=seen.matrix + rows.matrix[::2] - rows.matrix[1::2])
+    if (bad := not_estimable(model, moved)).all():
         raise ModelError(
             f"The data cannot give this ratio: it depends on {listing(model.aliased)}, left out as aliased."
         )
@@ -75,7 +79,8 @@ def _reads(design: Design) -> dict[str, list[str]]:
 
 def columns(design: Design) -> list[str]:
     """Those that have ratios."""
-    return list(dict.fromkeys(itertools.chain(*_reads(design).values())))
+    read = dict.fromkeys(itertools.chain(*_reads(design).values()))
+    return [name for name in read if name not in design.spec.formula.strata]
 
 
 def _comparisons(design: Design, column: Any, units: Any, at: Any) -> list[tuple[str, tuple[Setting, Setting]]]:
@@ -83,26 +88,21 @@ def _comparisons(design: Design, column: Any, units: Any, at: Any) -> list[tuple
     coding, reads = design.coding, _reads(design)
     if not isinstance(column, str) or not (own := [factor for factor in reads if column in reads[factor]]):
         raise unknown("column among the model's terms:", column, columns(design))
+    if column in design.spec.formula.strata:
+        raise ModelError(f"Each level of {column} has a baseline hazard of its own, so there is no ratio between them.")
     if at is not None and not isinstance(at, Mapping):
         raise ModelError(f"at= takes {{column: value or values}}, not {at!r}.")
     at = dict(at or {})
     terms = [factors for factors in coding.factors.values() if set(factors) & set(own)]
     others = list(dict.fromkeys(c for factors in terms for f in factors for c in reads[f] if c != column))
 
-    def levels(name: str) -> list[Any] | None:
-        values = design.columns[name]
-        if isinstance(values, np.ndarray) and values.dtype != bool and not {name, f"C({name})"} & set(coding.levels):
-            forced = any(f.startswith((f"C({name},", f"C(`{name}`")) for f in coding.levels)
-            return list(as_levels(values).categories) if forced else None
-        return coding.levels.get(name) or coding.levels.get(f"C({name})") or list(as_levels(values).categories)
-
     def usual(name: str) -> list[Any]:
-        if found := levels(name):
+        if found := levels_of(design, name):
             return found
         distinct = np.unique(design.columns[name]).tolist()
         return distinct if len(distinct) == 2 else [float(np.average(design.columns[name], weights=design.freq))]
 
-    own_levels = levels(column)
+    own_levels = levels_of(design, column)
     if own_levels is None and own != [column]:  # The ratio depends on where the change starts.
         others.insert(0, column)
         at.setdefault(column, usual(column)[:1])
@@ -113,33 +113,27 @@ def _comparisons(design: Design, column: Any, units: Any, at: Any) -> list[tuple
         )
     if own_levels is not None and units is not None:
         raise ModelError(f"units= is for a numeric column, and {column} is a factor.")
-    choices = [np.ravel(np.array(at[name], object)).tolist() if name in at else usual(name) for name in others]
-    steps = np.ravel(np.array(1 if units is None else units, object)).tolist()
-    numbers = steps + [v for name, values in zip(others, choices) if levels(name) is None for v in values]
-    if not (steps and all(choices) and all(isinstance(v, Real) and np.isfinite(v) for v in numbers)) or 0 in steps:
-        raise ModelError(
-            "units= takes one or more numbers other than 0, and at= one or more values that the column could have."
-        )
+    choices = [several(at[name], "at=") if name in at else usual(name) for name in others]
+    steps = several(1 if units is None else units, "units=")
+    numbers = steps + [v for name, values in zip(others, choices) if levels_of(design, name) is None for v in values]
+    if not all(isinstance(v, Real) and math.isfinite(v) for v in numbers) or 0 in steps:
+        raise ModelError("units= takes numbers other than 0, and at= takes finite numbers for a numeric column.")
     count = len(steps) if own_levels is None else len(own_levels) * (len(own_levels) - 1) // 2
-    if not 0 < (count := count * int(np.prod([float(len(values)) for values in choices]))) <= MOST_RATIOS:
+    if not 0 < (count := count * math.prod(map(len, choices))) <= MOST_RATIOS:
         raise ModelError(
             f"{column} gives {count:,} ratios, and there must be 1 to {MOST_RATIOS:,}. Use contrast() or at=."
         )
     found = []
     for values in itertools.product(*choices):
         fixed = dict(zip(others, values))
-        where = " at " * bool(fixed) + ", ".join(f"{name}={_text(value)}" for name, value in fixed.items())
+        where = " at " * bool(fixed) + described(fixed)
         if own_levels is None:
             start = fixed.get(column, 0.0)
-            changes = [(f"per {_text(step)}", start + step, start) for step in steps]
+            changes = [(f"per {as_text(step)}", start + step, start) for step in steps]
         else:
-            changes = [(f"{_text(b)} vs {_text(a)}", b, a) for a, b in itertools.combinations(own_levels, 2)]
+            changes = [(f"{as_text(b)} vs {as_text(a)}", b, a) for a, b in itertools.combinations(own_levels, 2)]
         found += [(f"{column} {text}{where}", (fixed | {column: b}, fixed | {column: a})) for text, b, a in changes]
     return found
-
-
-def _text(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
 def _tail_indices(posterior: Posterior, values: Floats, logs: Callable[..., Floats]) -> Floats:

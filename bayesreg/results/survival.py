@@ -9,6 +9,7 @@ import pandas as pd
 
 from ..errors import ModelError
 from ..inference import curve_plots, curves, ratios
+from ..inference.outcome import without_groups
 from ..models.survival.base import SurvivalModel
 from .core import Fitted
 
@@ -56,9 +57,10 @@ class SurvivalMethods(Fitted):
         return curves.rmst(self.posterior, new, horizon, effects, draws)
 
     def _own_plots(self) -> dict[str, Callable[..., Any]]:
-        own = {"survival": self._survival_plot, "rmst": self._rmst_plot, "hazard_ratios": self._ratio_plot}
-        censored = isinstance(getattr(self.model, "base", self.model), SurvivalModel)
-        return super()._own_plots() | (own if censored else {})
+        plots = super()._own_plots()
+        if isinstance(without_groups(self.model), SurvivalModel):
+            plots.update(survival=self._survival_plot, rmst=self._rmst_plot, hazard_ratios=self._ratio_plot)
+        return plots
 
     def _survival_plot(self, new: Any = None, by: str | None = None, alpha: float = 0.05) -> Any:
         return curve_plots.plot(self.posterior, new, by, alpha, area=False)

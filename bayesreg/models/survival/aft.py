@@ -31,7 +31,7 @@ _WEIGHTS = np.pi / 12 * np.cosh(_GRID) * _NODES * _NODES[::-1]
 
 class AFTModel(SurvivalModel):
     label = "Accelerated Failure Time"
-    separation = "some rows are all censored on one side"
+    separation = "the rows that the terms single out are all censored on one side"
     hazard_sign = -1
     """A larger predictor lowers the hazard."""
 

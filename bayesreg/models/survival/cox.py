@@ -116,19 +116,15 @@ class CoxModel(HazardModel):
         There is a draw for each row of the design's predictors. The hazard's jump at an event time is gamma, with the
         events for its shape and the sum of the risks for its rate.
         """
-        likelihood, sets, deaths = self._baseline, self.risk_sets, self._baseline.data.table[0]
-        eta = np.ascontiguousarray(eta.take(sets.rows, axis=1))
-        centre = eta.mean(axis=1, keepdims=True)
-        eta -= centre
-        logs = cox_kernel.log_jumps(likelihood.compiled(), likelihood.data, eta, likelihood.workspace())
-        noise, found = rng.standard_gamma(deaths, logs.shape) / deaths, {}
+        likelihood, sets, found = self._baseline, self.risk_sets, {}
+        logs = cox_kernel.draw_log_hazards(
+            likelihood.compiled(), likelihood.data, np.ascontiguousarray(eta), sets.rows, sets.stratum,
+            likelihood.workspace(), rng,
+        )  # fmt: skip
         for stratum in strata.tolist():
             slots = slice(*np.searchsorted(sets.stratum, [stratum, stratum + 1]))
-            own, hazard = logs[:, slots][:, ::-1], np.zeros((len(eta), 1 + slots.stop - slots.start))
-            top = own.max(axis=1, keepdims=True, initial=-1e300)
-            np.cumsum(np.exp(own - top) * noise[:, slots][:, ::-1], axis=1, out=hazard[:, 1:])
-            with np.errstate(divide="ignore"):
-                found[stratum] = sets.time[slots][::-1], np.log(hazard) + (top - centre)
+            hazard = np.hstack([np.full((len(eta), 1), -np.inf), logs[:, slots][:, ::-1]])
+            found[stratum] = sets.time[slots][::-1], hazard
         return found
 
     def schoenfeld(self, beta: Floats, eta: Floats | None = None) -> Schoenfeld:

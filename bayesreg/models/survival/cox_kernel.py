@@ -158,14 +158,35 @@ def compiled(correction: Callable[..., float]) -> Any:
 
 
 @kernel
-def log_jumps(function: Any, data: Data, etas: Floats, out: Floats) -> Floats:
-    """For each row of predictors, the logs of the jumps in Breslow's or Efron's estimate of the baseline hazard."""
-    jumps, none = np.empty((len(etas), data.table.shape[1])), np.empty(0)
+def draw_log_hazards(
+    function: Any, data: Data, etas: Floats, rows: Ints, stratum: Ints, out: Floats, rng: np.random.Generator
+) -> Floats:
+    """For each row of the design's predictors, a draw of the log cumulative baseline hazard in every slot.
+
+    A jump is Breslow's or Efron's estimate, times a gamma variable with mean 1 and the slot's events for its shape.
+    """
+    deaths, eta, none = data.table[0], np.empty(len(rows)), np.empty(0)
+    hazards, mass, log_sums = np.empty((len(etas), len(deaths))), out[MASS], out[LOG_SUMS]
     for draw in range(len(etas)):
-        function(etas[draw], none, data, 0, DERIVATIVES, out, none)
-        for k in range(jumps.shape[1]):
-            jumps[draw, k] = log(out[MASS, k]) - out[LOG_SUMS, k]
-    return jumps
+        hazard, centre, beyond = hazards[draw], 0.0, 0.0
+        for i in range(len(eta)):
+            eta[i] = etas[draw, np.uint64(rows[i])]
+            centre += eta[i] / len(eta)
+        for i in range(len(eta)):
+            eta[i] -= centre
+        function(eta, none, data, 0, DERIVATIVES, out, none)
+        for k in range(len(hazard)):
+            mass[k] *= rng.standard_exponential() if deaths[k] == 1.0 else rng.standard_gamma(deaths[k]) / deaths[k]
+            beyond += 0.0 if abs(log_sums[k]) < _WIDEST else 1.0
+        wide = beyond > 0.0
+        for k in range(len(hazard)):
+            hazard[k] = log(mass[k]) - log_sums[k] if wide else mass[k] * exp(-log_sums[k])
+        for k in range(len(hazard) - 2, -1, -1):
+            if stratum[k] == stratum[k + 1]:
+                hazard[k] = _plus(hazard[k], hazard[k + 1], wide)
+        for k in range(len(hazard)):
+            hazard[k] = (hazard[k] if wide else log(hazard[k])) - centre
+    return hazards
 
 
 @kernel

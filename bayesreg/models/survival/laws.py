@@ -28,6 +28,10 @@ class Law(NamedTuple):
     log_moment: Callable[[Floats, Floats], Floats]
     """log E exp(scale z), from the scale and shape."""
 
+    def __reduce__(self) -> str:
+        """By its name in this module, so that a result from another process has the very same law."""
+        return self.name.upper()
+
 
 @inline
 def _extreme_density(z: Any, shape: Any) -> Any:

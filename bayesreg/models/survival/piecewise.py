@@ -74,7 +74,7 @@ def _compiled() -> Any:
 class PiecewiseModel(HazardModel):
     label = "Piecewise Exponential"
     prior_options = ("coeffprior", "hazardprior")
-    separation = "the likelihood is monotone"
+    separation = "the events always have the highest predictor (a monotone likelihood)"
     dic_note = "The deviance is taken at the means of the log hazards, so that the covariates' origins do not matter."
 
     def __init__(self, design: Design, wanted: int | tuple[float, ...], notes: Notes) -> None:
@@ -121,7 +121,7 @@ class PiecewiseModel(HazardModel):
         """Risk sets in which each interval is one moment, for `rows` and no others."""
         start = np.array(self.leave, float)
         start[rows] = self.enter[rows] - 1
-        return RiskSets.of(Times(start, self.leave * 1.0, self.times.event), self.strata)
+        return RiskSets.of(Times(start, self.leave.astype(float), self.times.event), self.strata)
 
     @functools.cached_property
     def time_at_risk(self) -> Floats:

@@ -136,10 +136,10 @@ class RiskSets:
             return found[np.argsort(found @ direction)[:500]]
 
         survived = np.flatnonzero(self.first + self.event <= self.last)
-        longest = self.chains().highest(self.last * 1.0, self.slots)[:-1]
+        longest = self.chains().highest(self.last.astype(float), self.slots)[:-1]
         rising = [
             pairs(leader[(self.first + self.event)[survived]], survived),
-            rivals(self.last * 1.0),
+            rivals(self.last.astype(float)),
             pairs(leader[1:], np.where(self.last[longest] > np.arange(self.slots - 1), longest, -1)),
             limits,
         ]
