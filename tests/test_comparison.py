@@ -161,3 +161,13 @@ def test_survival_models_are_put_on_one_footing():
         compare({"cox": cox, "full": same["time"]})
     with pytest.raises(ModelError, match="different strata"):
         compare({"cox": cox, "stratified": model("cox", "karno + strata(celltype)")})
+
+
+def test_a_failure_time_models_marginal_likelihood_is_for_time():
+    data, grid = datasets.load("veteran"), np.linspace(3, 7, 2001)
+    result = fit(
+        "Surv(time, status) ~ 1", data, family="exponential", bayes=dict(seed=1, coeffprior=priors.Normal(5, sd=1))
+    )
+    joint = stats.norm.logpdf(grid, 5) - data.status.sum() * grid - data.time.sum() * np.exp(-grid)
+    estimate = result.marginal_likelihood()
+    assert estimate == pytest.approx(special.logsumexp(joint) + np.log(0.002), abs=4.5 * estimate.mcse)

@@ -27,7 +27,7 @@ from ..sensitivity import hellinger, shrinkage_remark
 from ..summary import Summary
 from .outcome import observation_count, without_groups
 
-_PRIOR_DRAWS = 20_000
+_PRIOR_DRAWS, _HUGE = 20_000, 1e300
 
 
 def by_parameter(posterior: Posterior, names: list[str], clones: pd.DataFrame | None) -> Findings:
@@ -46,7 +46,7 @@ def by_parameter(posterior: Posterior, names: list[str], clones: pd.DataFrame | 
         else:
             centre, pairs[name] = _prior_centre(prior, name, before), (before, draws)
             distance = hellinger(before, draws, _method(before))
-            if math.isfinite(mle + mean):
+            if math.isfinite(centre + mle + mean):
                 ratio = (mean - centre) / (mle - centre) if abs(mle - centre) > 1e-6 * draws.std() else math.nan
                 if remark := shrinkage_remark(ratio):
                     remarks.setdefault(remark[0].lower() + remark[1:], []).append(name)
@@ -111,17 +111,19 @@ def _prior_draws(posterior: Posterior, name: str) -> Floats | None:
         draws = np.exp(draws) if assignment.on_log else draws ** (1 / assignment.power)
     lower, upper = prior.bounds[:, index]
     draws = draws[(draws >= lower) & (draws <= upper)]
-    return np.clip(draws, 1e-300 if lower == 0 else -1e300, 1e300) if len(draws) > 100 else None
+    return np.clip(draws, 1 / _HUGE if lower == 0 else -_HUGE, _HUGE) if len(draws) > 100 else None
 
 
 def _prior_centre(prior: JointPrior, name: str, draws: Floats) -> float:
-    """The mean, exactly where that is known. For a prior whose tail is too heavy to have one, the median."""
+    """The mean, exactly where that is known. If there is none, the median; and NaN if the draws overflow."""
     index = prior.names.index(name)
     own, assignment = prior.marginal(index), prior.of(index)
     assert own is not None and assignment is not None
     whole = isinstance(own, Discrete) or tuple(prior.bounds[:, index]) == own.support
     if assignment.power == 1 and not assignment.on_log and whole:
         return _exact_moments(own)[0]
+    if np.abs(draws).max() >= _HUGE:
+        return math.nan
     mean = moments(np.sort(draws)[None])[0, 0]
     return float(mean if np.isfinite(mean) else np.median(draws))
 

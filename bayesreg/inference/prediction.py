@@ -33,6 +33,8 @@ def predict(posterior: Posterior, new: Any, kind: str, total: Any, effects: str,
     linear = model.tail_indices(posterior.prior) if model.least_squares else {}
     tail_index = min((linear.get(name, math.inf) for name in model.coefficients), default=math.inf)
     if total is not False and total is not None:
+        if frame is None and isinstance(total, str) and total not in model.design.frame:
+            raise ModelError(f"Unknown column {total!r}: the fit kept only those that it used. Pass the data as new=.")
         codes, labels = _sets(total, model.design.frame if frame is None else frame)
         require_room(len(labels), len(predictor.x))
         values = totals(predictor, codes)

@@ -8,6 +8,7 @@ from typing import Any
 
 from ..analysis import Posterior
 from ..errors import Notes
+from ..models.base import Model
 from ..options import Options
 
 
@@ -27,4 +28,12 @@ def refit(posterior: Posterior, changes: Mapping[str, Any]) -> Posterior:
     if hasattr(model, "base"):
         model.base = copy.copy(model.base)
         model.base.notes = model.notes
-    return Posterior.sample(model, refit_options(posterior.options, changes))
+    options = refit_options(posterior.options, changes)
+    return Posterior.sample(hurried(model, options), options)
+
+
+def hurried(model: Model, options: Options) -> Model:
+    """Unless a sampler was asked for, a refit goes straight to the fastest exact one, as a large model does."""
+    if not options.sampling:
+        model.small_sampler = None
+    return model
