@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 from bayesreg import ModelError, ModelWarning, datasets, fit
-from bayesreg.models import via_statsmodels
+from bayesreg.models import links, via_statsmodels
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, WEIGHT
 
 X = np.repeat([0.0, 0.3, 0.5, 1.0], 10)
@@ -101,6 +101,13 @@ def test_far_tails_are_not_clamped(link, log_p, log_q):
     model = fit("y ~ 1", {"y": [0, 1, 1]}, family="binomial", link=link).model
     for eta in (-300.0, -45.0, -20.0, 20.0, 45.0, 300.0):
         assert model.loglike(np.array([eta])) == pytest.approx(2 * log_p(eta) + log_q(eta), rel=1e-12)
+
+
+@pytest.mark.parametrize("name", LINKS)
+def test_predictions_use_the_mean_that_the_likelihood_does(name):
+    link, eta = links.LINKS[name], np.array([-700, -30, -1, 1e-9, 0.5, 30, 700])
+    with np.errstate(all="ignore"):
+        np.testing.assert_allclose(link.mean(eta), link.inverse(eta)[0], rtol=1e-12)
 
 
 def test_known_standard_errors():

@@ -68,6 +68,12 @@ def square(eta: Any) -> Any:
     return eta * eta, 2.0 * eta, 2.0 * log(eta), 2.0 / eta, np.nan, np.nan
 
 
+_MEANS: dict[str, Callable[[Floats], Any]] = {
+    "identity": np.asarray, "log": np.exp, "logit": lambda eta: 1 / (1 + np.exp(-eta)), "probit": special.ndtr,
+}  # fmt: skip
+"""The mean alone, for predictions. Unlike a kernel, NumPy cannot leave out the parts that go unused."""
+
+
 @dataclass(frozen=True)
 class Link:
     name: str
@@ -79,7 +85,7 @@ class Link:
 
     def mean(self, eta: Floats) -> Floats:
         with np.errstate(all="ignore"):
-            return np.asarray(eta if self.inverse is identity else self.inverse(eta)[0])
+            return np.asarray(_MEANS[self.name](eta) if self.name in _MEANS else self.inverse(eta)[0])
 
     def walls(self, lowest: float, highest: float) -> tuple[float, float]:
         """The predictors that give a mean in this range: (0, 1), (0, inf) or (-inf, inf)."""
