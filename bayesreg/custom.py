@@ -38,6 +38,12 @@ def mcmc(
     model.prior(options)
     if model.survey.unbounded.any() and not options.sampling:  # No sampler can converge, so take the cheapest.
         options = replace(options, sampling="rwm")
+    elif model.survey.ridge and not options.sampling:
+        options = replace(options, sampling="rwm")
+        model.notes.add(
+            "The posterior lies along a thin, curved ridge, as when the data identify only a product of parameters. "
+            "Reparameterise, or narrow the priors. sampling='hmc' may follow the ridge, but can take very long."
+        )
     result = fit_model(model, options)
     if model.complaints(result.posterior.run.draws.x):
         _ = result.verdict

@@ -81,10 +81,12 @@ def test_an_edge_a_kink_and_two_modes():
     [
         (lambda a, b: normal(a + b), {"a": FLAT, "b": FLAT}, "improper.* a, b"),
         (lambda a, b: normal(a + b), {"a": priors.Normal(), "b": priors.Normal()}, "only a combination of a, b"),
+        (lambda a, b: normal(a * b), {"a": priors.Normal(sd=100), "b": priors.Normal(sd=100)}, ""),
         (lambda a: -5 * np.logaddexp(0, -a), {"a": FLAT}, "improper"),
         (lambda tau: normal(3, np.hypot(1, tau)), {"tau": priors.Improper()}, "improper"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The posterior lies along")
 def test_no_quiet_answer_without_identification(function, given_priors, message):
     with pytest.warns(ModelWarning, match=f"NOT CONVERGED.*{message}"):
         assert not mcmc(function, given_priors, dict(seed=1, nmc=2000)).converged

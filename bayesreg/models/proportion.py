@@ -91,7 +91,7 @@ class ProportionModel(Model):
 
     def _quantile(self, share: float) -> float:
         if isinstance(self.after, Discrete):
-            return float(self.after.values[np.searchsorted(np.cumsum(self.after.weights), share - 1e-12)])
+            return float(self.after.values[int(np.searchsorted(np.cumsum(self.after.weights), share - 1e-12))])
         weights, a, b = self._betas()
         each = special.betaincinv(a, b, share)
 

@@ -85,8 +85,9 @@ class MixtureTarget(DenseTarget):
             regular &= bool(members.min() >= 20 + 5 * p and spread.max() < 0.3)
         data = free.likelihood.data._replace(table=(count / count.sum())[None])
         given = {f.name: getattr(free, f.name) for f in fields(DenseTarget)}
+        given["likelihood"] = replace(free.likelihood, data=data)
         return cls(
-            **given | {"likelihood": replace(free.likelihood, data=data)}, single=single, average_row=average_row,
+            **given, single=single, average_row=average_row,
             stand_in=stand_in, exchangeable=exchangeable, separation=separation, regular=regular and separation > 6,
         )  # fmt: skip
 

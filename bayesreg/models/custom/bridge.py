@@ -161,7 +161,7 @@ class Function:
             def callback(address: int) -> float:
                 try:  # Nothing can be raised through the kernel. `check` raises it afterwards.
                     with np.errstate(all="ignore"):
-                        x = np.frombuffer(vector.from_address(address)).copy()
+                        x = np.frombuffer(memoryview(vector.from_address(address))).copy()
                         return -math.inf if self.interruption else function(x)
                 except BaseException as interruption:
                     self.interruption = interruption

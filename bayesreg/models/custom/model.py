@@ -16,7 +16,7 @@ from ...parallel import one_blas_thread, serial
 from ...priors.density import natural, unconstrained
 from ...priors.joint import JointPrior
 from ...targets.base import Target
-from ...targets.columns import Columns
+from ...targets.columns import Columns, triangle
 from ...targets.likelihood import Likelihood, pack
 from ..base import Model
 from . import bridge
@@ -25,8 +25,6 @@ from .target import CustomTarget, Survey, scaled, survey, unidentified
 
 _WITHIN_REACH, _WORTH_A_NOTE = 6.0, 20.0
 """Distances from the posterior's centre, in its standard deviations."""
-_VAGUE = 100.0
-"""A ridge is this many times as long as it is wide."""
 
 
 class CustomModel(Model):
@@ -100,7 +98,7 @@ class CustomModel(Model):
 
     def _candidates(self) -> Floats:
         rng, bounds = np.random.default_rng(0), self.joint.bounds
-        free = np.isinf(bounds).all(axis=0)
+        free = np.isinf(bounds[0]) & np.isinf(bounds[1])
         theta = rng.standard_normal((50, len(free))) * np.geomspace(0.5, np.where(free, 1000, 5), 50)
         theta = np.vstack([np.zeros(len(free)), theta, -theta])
         draws = np.array([natural(column, *pair)[0] for column, pair in zip(theta.T, bounds.T)]).T
@@ -117,8 +115,8 @@ class CustomModel(Model):
     def _check_result(self, x: Floats) -> None:
         try:
             value = self.function.call(x)
-        except ModelError as error:
-            raise ModelError(f"The log likelihood cannot be used: {error}") from None
+        except ModelError as refusal:
+            raise ModelError(f"The log likelihood cannot be used: {refusal}") from None
         except (ArithmeticError, ValueError):  # These may depend on the point.
             return
         except Exception:
@@ -184,14 +182,14 @@ class CustomModel(Model):
             return unidentified(self.survey.target)
 
     def review(self, prior: JointPrior, x: Floats) -> None:
-        target, unbounded = self.survey
+        target, unbounded, _ = self.survey
         if unbounded.any():
             return
         theta = unconstrained(x, prior.bounds)
         centre, root = target.center, target.root
         if len(x) > 50 * x.shape[1] and np.isfinite(theta).all() and np.ptp(theta, axis=0).all():
             centre = theta.mean(axis=0)
-            root = np.linalg.qr((theta - centre) / np.sqrt(len(x)), mode="r").T
+            root = triangle((theta - centre) / np.sqrt(len(x))).T
         self._judge_failures(centre, root, _WITHIN_REACH, _WORTH_A_NOTE)
         if self._unidentified.any() and not self.complaints(x):
             self.notes.add(
@@ -203,10 +201,10 @@ class CustomModel(Model):
         return listing(np.array(self.joint.names)[which])
 
     def complaints(self, chains: Floats) -> list[str]:
-        target, unbounded = self.survey
+        target, unbounded, _ = self.survey
         if unbounded.any():
             return [f"the posterior seems improper, since it does not fall off in {self._names(unbounded)}"]
-        loose = self._unidentified & (np.linalg.norm(target.root, axis=1) > _VAGUE * target.conditional_sd)
+        loose = self._unidentified & target.elongated
         if loose.any():
             return [f"the data identify only a combination of {self._names(loose)}, which wander over their priors"]
         return []

@@ -11,11 +11,12 @@ import numpy as np
 
 from ...arrays import Bools, Floats
 from ...targets.base import GRADIENT, Target
+from ...targets.columns import triangle
 from ...targets.dense import DenseTarget
 from ...targets.modes import climb, whiten
 from .bridge import Function
 
-_ROUNDS, _MOVES = 8, 60
+_ROUNDS, _MOVES, _ELONGATED = 8, 60, 100.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,11 @@ class CustomTarget(DenseTarget):
     def conditional_sd(self) -> Floats:
         """Of each unconstrained parameter, given the others."""
         return np.asarray(1 / np.linalg.norm(self.coordinates(np.eye(self.dim)), axis=0))
+
+    @property
+    def elongated(self) -> Bools:
+        """The parameters that the others pin down far more tightly than the posterior does."""
+        return np.asarray(np.linalg.norm(self.root, axis=1) > _ELONGATED * self.conditional_sd)
 
     def compiled(self) -> tuple[Any, Any, Any]:
         density, state, likelihood = super().compiled()
@@ -79,6 +85,8 @@ class Survey(NamedTuple):
 
     target: CustomTarget
     unbounded: Bools
+    ridge: bool = False
+    """Whether the posterior lies along a thin and curved ridge."""
 
 
 def scaled(target: CustomTarget) -> CustomTarget:
@@ -114,19 +122,30 @@ def survey(starts: Sequence[CustomTarget]) -> Survey:
         if len(peaks) == 4 and not any(peak.converged for peak in peaks):
             break
     smooth = [peak for peak in peaks if peak.converged and _bell_shaped(peak.target)]
-    if smooth and max(peak.value for peak in smooth) > max(peak.value for peak in peaks) - 1:
+    top = max((peak.value for peak in peaks), default=-np.inf)
+    if any(peak.value > top - 1 for peak in smooth):
         target: Any = whiten([peak.target for peak in smooth])
         return Survey(_with_edges(target), _plateaus(target))
     explored.sort(key=lambda start: -start.log_density(np.zeros((1, start.dim)))[0][0])
     target, spreading = _walk([scaled(start) for start in explored or starts[:1]], np.random.default_rng(0))
-    return Survey(_with_edges(target), spreading | _plateaus(target))
+    ridge = any(peak.converged and _thin_and_curved(peak.target) for peak in peaks if peak.value > top - 1)
+    return Survey(_with_edges(target), spreading | _plateaus(target), ridge)
+
+
+def _drops(target: DenseTarget) -> Floats:
+    """For each axis, the smaller fall of the log density one standard deviation either way."""
+    axes = np.eye(target.dim)
+    values = target.log_density(np.vstack([np.zeros(target.dim), axes, -axes]))[0]
+    return np.asarray((values[0] - values[1:]).reshape(2, -1).min(axis=0))
 
 
 def _bell_shaped(target: DenseTarget) -> bool:
-    axes = np.eye(target.dim)
-    values = target.log_density(np.vstack([np.zeros(target.dim), axes, -axes]))[0]
-    drops = (values[0] - values[1:]).reshape(2, -1)
-    return bool((drops > 0.02).all() and (drops.min(axis=0) < 5).all())
+    drops = _drops(target)
+    return bool(((drops > 0.02) & (drops < 5)).all())
+
+
+def _thin_and_curved(target: Any) -> bool:
+    return bool(target.elongated.any() and _drops(target).max() > 100)
 
 
 def _with_edges(target: CustomTarget) -> CustomTarget:
@@ -162,7 +181,7 @@ def _walk(starts: Sequence[CustomTarget], rng: np.random.Generator) -> tuple[Cus
             break
         if not (growing | shrinking).any():
             break
-    root = np.linalg.qr(np.vstack([(z - z.mean(axis=0)) / np.sqrt(len(z)), 1e-6 * np.eye(dim)]), mode="r").T
+    root = triangle(np.vstack([(z - z.mean(axis=0)) / np.sqrt(len(z)), 1e-6 * np.eye(dim)])).T
     central = np.argmin(np.linalg.norm(np.linalg.solve(root, (z - z.mean(axis=0)).T), axis=0))
     return target.moved(z[central], root), growing & target.prior.improper  # type: ignore[return-value]
 

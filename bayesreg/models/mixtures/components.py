@@ -37,7 +37,7 @@ class Distinct(NamedTuple):
 
     first: Ints
     row: Ints
-    count: Floats
+    freq: Floats
     statistics: tuple[Floats, ...]
 
 
@@ -55,7 +55,7 @@ def read(design: Design, distribution: Distribution, what: str) -> tuple[Observe
     first, row = distinct_rows(keys, design.size)
     each = np.arange(len(first))
     statistics = distribution.statistics(observed.take(first), Pool(each, np.ones(len(each)), each))
-    return observed, Distinct(first, row, np.bincount(row, design.freq), statistics)
+    return observed, Distinct(first, row, Pool(row, design.freq, first).total(), statistics)
 
 
 def require_proper(prior: JointPrior, choice: Choice, default: Bools) -> None:

@@ -81,7 +81,7 @@ class MixtureModel(LabelledMixture):
                 f"{self.order}, so each one's estimates mix the two and exaggerate their difference. Predictions "
                 "and the fitted density are not affected. Lower k, or number the components otherwise with order=."
             )
-        if (empty := np.mean(parts.weight.min(axis=1) * self.distinct.count.sum() < 1)) > 0.25:
+        if (empty := np.mean(parts.weight.min(axis=1) * self.distinct.freq.sum() < 1)) > 0.25:
             self.notes.add(
                 f"In {empty:.0%} of the draws a component expects under one observation, and its parameters then come "
                 "from the prior. The data may not need so many components."

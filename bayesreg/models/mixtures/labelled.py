@@ -41,7 +41,7 @@ class LabelledMixture(Regression):
             raise ModelError("A mixture cannot have random effects. Add the group as a factor, or drop the term.")
         self.distribution, self.link, self.order, self.dispersion = distribution, link, order, distribution.dispersion
         self.observed, self.distinct = components.read(design, distribution, f"a {distribution.name} mixture")
-        self.use_rows(self.distinct.first, self.distinct.count)
+        self.use_rows(self.distinct.first, self.distinct.freq)
         self.single, self.base_names = self.columns, self.coefficients
         self.layout = Layout(k, len(self.base_names), (1 if equal else k) * bool(self.dispersion))
         self.component_names = tuple(range(1, k + 1))
@@ -53,7 +53,7 @@ class LabelledMixture(Regression):
         self.prior_options = ("coeffprior", "weightprior", *(DISPERSION_PRIORS if self.dispersion else ()))
         self.likelihood = Likelihood(
             functools.partial(likelihood.compiled, distribution.row, distribution.normaliser, link.inverse),
-            pack([*self.distinct.statistics, self.distinct.count], [k, self.layout.dispersions]),
+            pack([*self.distinct.statistics, self.distinct.freq], [k, self.layout.dispersions]),
             size=len(self.rows),
             constant=float(design.freq @ distribution.constant(self.observed)),
             scratch=(4, 0),
@@ -164,13 +164,13 @@ class LabelledMixture(Regression):
         parts, loglike = search(self.layout, self.distribution, self.link, self.single, self.distinct, self.scale)
         x = self.layout.join(self._sorted(parts, "mean"))
         sound = self._sound(x)
-        near = loglike >= loglike[np.argmax(sound)] - 20 - 0.005 * self.distinct.count.sum()
+        near = loglike >= loglike[np.argmax(sound)] - 20 - 0.005 * self.distinct.freq.sum()
         return x[near], sound[near]
 
     def _sound(self, x: Floats) -> Bools:
         """False where a normal component has closed in on a few or tied values, where the likelihood has a spike."""
         _, phi, weight = self.layout.split(x)
-        members = weight * self.distinct.count.sum() - self.layout.p
+        members = weight * self.distinct.freq.sum() - self.layout.p
         narrow = phi < 1e-3 * (phi * weight).sum(axis=1, keepdims=True)
         spike = (phi < 1e-20 * self.scale.spread**2) | (narrow & (members < 4.5))
         return np.asarray(~(spike | ((members < 0.5) & (self.layout.dispersions > 1))).any(axis=1))
@@ -202,7 +202,7 @@ class LabelledMixture(Regression):
         """The smallest variance within a component that the data support well, and at least that of rounding."""
         x, sound = self._found
         _, phi, weight = (part[0] for part in self.layout.split(x[np.argmax(sound), None]))
-        supported = weight * self.distinct.count.sum() >= 20 + self.layout.p
+        supported = weight * self.distinct.freq.sum() >= 20 + self.layout.p
         step = np.diff(np.unique(self.observed.y)).min()
         floor = max(step**2 / 12, 1e-16 * self.unit**2) * np.median(self.observed.weight)
         return float(max(phi[supported].min(initial=phi @ weight), floor))

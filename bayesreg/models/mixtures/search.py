@@ -32,9 +32,9 @@ def search(
     `columns` are one component's. Large data are stood in for by a weighted sample that keeps their extremes.
     """
     unit_basis = columns.matrix @ invert_upper(columns.root)
-    response, share = scale.eta - columns.offset, distinct.count / distinct.count.sum()
+    response, share = scale.eta - columns.offset, distinct.freq / distinct.freq.sum()
     residual = response - unit_basis @ ((share * response) @ unit_basis)
-    rows, count = _sample(residual, distinct.count, max(_ROWS, 20 * layout.k * layout.p))
+    rows, count = _sample(residual, distinct.freq, max(_ROWS, 20 * layout.k * layout.p))
     basis, offset = unit_basis[rows], columns.offset[rows]
     statistics = [column[rows] for column in distinct.statistics]
     centre = (share * (scale.typical - columns.offset)) @ unit_basis

@@ -81,7 +81,7 @@ class ZeroInflatedModel(Regression):
         self.dispersion = distribution.dispersion
         self.auxiliaries = [Parameter("Dispersion", 0.0)] * bool(self.dispersion) + [Parameter("ZeroProb", 0.0, 1.0)]
         self.prior_options = ("coeffprior", "weightprior", *(DISPERSION_PRIORS if self.dispersion else ()))
-        self.use_rows(distinct.first, distinct.count)
+        self.use_rows(distinct.first, distinct.freq)
         self.signs = np.where(y == 0, -1.0, 0.0)
         values, place = np.unique(y, return_inverse=True)
         self.likelihood = Likelihood(
