@@ -207,6 +207,11 @@ def test_tables_show_what_was_used():
     ]
 
 
+def test_bounds_may_be_numpy_numbers():
+    shown = tables(scaleprior=P.Uniform(np.float64(0.1), np.float64(9)))["ParmPrior"]["Prior"].item()
+    assert shown == "Uniform(lower=0.1, upper=9) on the root of Dispersion"
+
+
 def test_an_off_centre_prior_on_a_factor_needs_its_reference():
     bayes = {"seed": 1, "coeffprior": {"g": P.Normal(1, sd=1)}}
     with pytest.raises(ModelError, match="ref="):

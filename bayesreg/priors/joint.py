@@ -235,7 +235,7 @@ class JointPrior:
         text = " + ".join(f"{math.exp(w):.6g} {part}" for w, part in parts) if len(parts) > 1 else parts[0][1]
         text = text.replace("Improper(lower=0)", "Improper").replace("Uniform()", "Constant")
         cut = assignment.prior.support[0] < 0 == self.parameters[index].lower and not assignment.on_log
-        return f"{text}{' cut at 0' * cut} {assignment.label}".strip()
+        return f"{text}{' cut at 0' if cut else ''} {assignment.label}".strip()
 
 
 def _one(prior: Prior, position: int) -> Prior:
