@@ -117,10 +117,11 @@ class CoxModel(HazardModel):
         events for its shape and the sum of the risks for its rate.
         """
         likelihood, sets, found = self._baseline, self.risk_sets, {}
-        logs = cox_kernel.draw_log_hazards(
-            likelihood.compiled(), likelihood.data, np.ascontiguousarray(eta), sets.rows, sets.stratum,
-            likelihood.workspace(), rng,
-        )  # fmt: skip
+        logs, deaths = rng.standard_exponential((len(eta), sets.slots)), likelihood.data.table[0]
+        shapes = deaths[deaths != 1]
+        logs[:, deaths != 1] = rng.standard_gamma(shapes, (len(eta), len(shapes))) / shapes
+        eta, out = np.ascontiguousarray(eta), likelihood.workspace()
+        cox_kernel.log_hazards(likelihood.compiled(), likelihood.data, eta, sets.rows, sets.stratum, out, logs)
         for stratum in strata.tolist():
             slots = slice(*np.searchsorted(sets.stratum, [stratum, stratum + 1]))
             hazard = np.hstack([np.full((len(eta), 1), -np.inf), logs[:, slots][:, ::-1]])

@@ -158,15 +158,14 @@ def compiled(correction: Callable[..., float]) -> Any:
 
 
 @kernel
-def draw_log_hazards(
-    function: Any, data: Data, etas: Floats, rows: Ints, stratum: Ints, out: Floats, rng: np.random.Generator
-) -> Floats:
-    """For each row of the design's predictors, a draw of the log cumulative baseline hazard in every slot.
+def log_hazards(
+    function: Any, data: Data, etas: Floats, rows: Ints, stratum: Ints, out: Floats, hazards: Floats
+) -> None:
+    """For each row of the design's predictors, fill `hazards` with the log cumulative baseline hazard by slot.
 
-    A jump is Breslow's or Efron's estimate, times a gamma variable with mean 1 and the slot's events for its shape.
+    A jump is Breslow's or Efron's estimate, times the factor that `hazards` holds on entry.
     """
-    deaths, eta, none = data.table[0], np.empty(len(rows)), np.empty(0)
-    hazards, mass, log_sums = np.empty((len(etas), len(deaths))), out[MASS], out[LOG_SUMS]
+    eta, none, mass, log_sums = np.empty(len(rows)), np.empty(0), out[MASS], out[LOG_SUMS]
     for draw in range(len(etas)):
         hazard, centre, beyond = hazards[draw], 0.0, 0.0
         for i in range(len(eta)):
@@ -176,17 +175,18 @@ def draw_log_hazards(
             eta[i] -= centre
         function(eta, none, data, 0, DERIVATIVES, out, none)
         for k in range(len(hazard)):
-            mass[k] *= rng.standard_exponential() if deaths[k] == 1.0 else rng.standard_gamma(deaths[k]) / deaths[k]
+            mass[k] *= hazard[k]
             beyond += 0.0 if abs(log_sums[k]) < _WIDEST else 1.0
         wide = beyond > 0.0
         for k in range(len(hazard)):
-            hazard[k] = log(mass[k]) - log_sums[k] if wide else mass[k] * exp(-log_sums[k])
-        for k in range(len(hazard) - 2, -1, -1):
-            if stratum[k] == stratum[k + 1]:
-                hazard[k] = _plus(hazard[k], hazard[k + 1], wide)
+            mass[k] = log(mass[k]) - log_sums[k] if wide else mass[k] * exp(-log_sums[k])
+        running, current = 0.0, -1
+        for k in range(len(hazard) - 1, -1, -1):
+            jump, own = mass[np.uint64(k)], stratum[np.uint64(k)]
+            running, current = _plus(running, jump, wide) if own == current else jump, own
+            hazard[np.uint64(k)] = running
         for k in range(len(hazard)):
             hazard[k] = (hazard[k] if wide else log(hazard[k])) - centre
-    return hazards
 
 
 @kernel
