@@ -36,7 +36,7 @@ def refuse_two_modes(prior: JointPrior, target: GroupedTarget, whiten: Callable[
         strayed = (x[j] < points[dip.argmax()]) != (share > 0.5)
         if dip.max() > _DEEPEST_DIP and (min(share, 1 - share) > _LEAST_MASS or strayed):
             raise ModelError(
-                f"{t!r} conflicts with the data for {prior.names[j]}, which put it near {mean:.3g}, so the posterior has "
-                "two modes. With random effects the sampler cannot cross between them. Use a priors.Mixture of a narrow "
-                "and a wide normal, whose modes it can."
+                f"{t!r} conflicts with the data for {prior.names[j]}, which put it near {mean:.3g}, so the posterior "
+                "has two modes. With random effects the sampler cannot cross between them. Use a priors.Mixture of a "
+                "narrow and a wide normal, whose modes it can."
             )

@@ -67,7 +67,7 @@ class GroupedModel(Regression):
             raise ModelError(f"Name one of the groups: {', '.join(by_name)}.")
         if name is not None and (not isinstance(name, str) or name not in by_name):
             raise unknown("group", name, by_name)
-        return by_name.get(name, self.factors[0])
+        return self.factors[0] if name is None else by_name[name]
 
     # Maximum likelihood is for the model without effects.
 

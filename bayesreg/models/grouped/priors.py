@@ -129,12 +129,12 @@ def sd_prior(index: int, given: Any, name: str) -> Assignment:
             f"Say what {prior!r} is a prior for, with on='sd', on='variance' or on='precision'. BUGS's "
             "dgamma(0.001, 0.001) is priors.Gamma(shape=0.001, rate=0.001, on='precision')."
         )
-    if len(scales := {on or "sd" for on in scales}) > 1:
+    if len(named := {on or "sd" for on in scales}) > 1:
         raise ModelError("The priors in a Mixture must all have the same on=.")
     if not prior.proper:
         reason = "gives no posterior" if min(prior.tails) == 0 else "is not known to give a posterior"
         raise ModelError(f"The improper prior {prior!r} {reason} for {name}. Give it both bounds. {REMEDY}")
-    on = scales.pop()
+    on = named.pop()
     return Assignment((index,), prior, ON[on], label=_LABELS[on] * (prior.on is None))
 
 

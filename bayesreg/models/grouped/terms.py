@@ -45,7 +45,8 @@ def read(groups: Sequence[Group], rows: Ints, first: int, gamma: int) -> Terms:
         by_name.setdefault(group.name, []).append(group)
     effects = {name: [effect for term in terms for effect in term.effects] for name, terms in by_name.items()}
     places = {name: np.full((len(own), len(own)), -1) for name, own in effects.items()}
-    parameters, correlations = [], []
+    parameters: list[Parameter] = []
+    correlations = []
     for name, terms in by_name.items():
         _check_names(name, terms, effects[name])
         for k, effect in enumerate(effects[name]):
@@ -59,7 +60,8 @@ def read(groups: Sequence[Group], rows: Ints, first: int, gamma: int) -> Terms:
                 places[name][start + row, start + column] = first + len(parameters)
                 parameters.append(Parameter(label, -1.0, 1.0))
                 correlations.append(Correlation(label, name, int(start + row), int(start + column), start, size))
-    factors, start = [], first + len(parameters)
+    factors: list[Factor] = []
+    start = first + len(parameters)
     for name, terms in sorted(by_name.items(), key=lambda item: len(item[1][0].levels)):
         matrix = np.hstack([term.matrix for term in terms])[rows]
         factor = Factor(name, terms[0].levels, effects[name], terms[0].codes[rows], matrix, places[name], start, gamma)

@@ -1,7 +1,7 @@
 """A grouped posterior under Mixture priors, whose components may give modes far apart.
 
-Each choice of components has a target of its own, near standard normal in z. So is the sum of their densities, which has
-no modes to cross. One more coordinate, standard normal, picks the choice in proportion to its term in the sum.
+Each choice of components has a target of its own, near standard normal in z. So is the sum of their densities, which
+has no modes to cross. One more coordinate, standard normal, picks the choice in proportion to its term in the sum.
 """
 
 from __future__ import annotations
