@@ -118,6 +118,24 @@ def test_cox_frailty_of_two_groups(frailty):
     assert_agrees(result.outpost["sd(g)"], *sd)
 
 
+def test_gamma_frailty_of_exponential_times():
+    """A group with d events in a total time T has the likelihood of a negative binomial count."""
+    rng = np.random.default_rng(5)
+    g = np.repeat(np.arange(25), 4)
+    time = rng.exponential(1 / rng.gamma(1, 1, 25)[g])
+    family, bayes = families.AFT("exponential", frailty="gamma"), dict(seed=1, groupprior=priors.HalfNormal(sd=2))
+    post = fit("Surv(time, event) ~ (1 | g)", dict(time=time, event=np.ones(100), g=g), family=family, bayes=bayes)
+
+    def log_density(mu, sd):
+        k = sd**-2.0
+        each = special.gammaln(k + 4) - special.gammaln(k) + k * np.log(k) - 4 * mu
+        return sum(each - (k + 4) * np.log(k + total * np.exp(-mu)) for total in np.bincount(g, time)) - sd**2 / 8
+
+    mu, sd = quadrature(log_density, np.linspace(-2.5, 2.5, 200), np.linspace(0.2, 2.5, 200))
+    assert_agrees(post.outpost["Intercept"], *mu)
+    assert_agrees(post.outpost["sd(g)"], *sd)
+
+
 def test_a_mixture_prior_in_conflict_with_the_data():
     """One mode has the mean near 0 and a large SD, and the other has it near the data, with a small one."""
     y, s = np.array([5.1, 4.6, 5.5, 4.9]), 0.2
