@@ -5,13 +5,13 @@ from __future__ import annotations
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from . import limits
+from .arguments import fraction, whole_number
 from .errors import ModelError, listing, unknown
 from .io.output import DRAW_FORMATS, check_writable
 
@@ -139,19 +139,6 @@ def read_table_options(options: Mapping[str, Any]) -> TableOptions:
         if key in values:
             values[key] = tuple(dict.fromkeys(fraction(value, key, top) for value in _several(values[key], key)))
     return TableOptions(**values)
-
-
-def whole_number(value: Any, name: str, least: int) -> int:
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    if not whole or isinstance(value, bool) or value < least:
-        raise ModelError(f"{name} must be a whole number, at least {least}, not {value!r}.")
-    return int(value)
-
-
-def fraction(value: Any, name: str, top: float = 1) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) < top:
-        raise ModelError(f"{name} must be a number between 0 and {top}, not {value!r}.")
-    return float(value)
 
 
 def _several(value: Any, name: str) -> list[Any]:

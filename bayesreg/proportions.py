@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from .arguments import whole_number
 from .errors import ModelError, Notes
 from .fitting import fit_model
 from .models.proportion import ProportionModel
-from .options import read_options, whole_number
+from .options import read_options
 from .results import Result
 
 

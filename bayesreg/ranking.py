@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from . import limits
+from .arguments import fraction
 from .errors import ModelError, listing
-from .options import fraction
 from .posterior import ranks as ranking
 from .posterior.draws import BOOKKEEPING
 from .posterior.estimates import ESTIMATE_COLUMNS

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from . import limits
+from .arguments import whole_number
 from .arrays import Floats
 from .design.spec import select
 from .errors import ModelError, unknown, warn
 from .io.tables import as_frame
-from .options import whole_number
 from .posterior import distances
 from .report.plots import sensitivity as plots
 

@@ -12,11 +12,12 @@ import pandas as pd
 
 from . import families
 from .analysis import Request
+from .arguments import whole_number
 from .design import caller_scope, gather, parse
 from .design.expressions import syntax_tree
 from .errors import ModelError, Notes, listing, unknown, warn
 from .fitting import fit, fit_model
-from .options import Options, read_options, whole_number
+from .options import Options, read_options
 from .posterior.convergence import least_ess
 from .results import Result
 from .workers import Failure, own_seed, reseeded, run_all, stream

@@ -95,6 +95,34 @@ def _announce() -> None:
     )
 
 
+@functools.cache
+def _self_contained() -> Any:
+    """A Numba compiler whose kernels keep private copies of the functions that they call.
+
+    Numba shares them by name among all loaded kernels. The copies round differently, so a seed's draws would depend on
+    which kernel happened to be compiled or loaded first.
+    """
+    from llvmlite.binding import Linkage
+    from numba.core.compiler import Compiler
+
+    class SelfContained(Compiler):
+        def compile_extra(self, function: Any) -> Any:
+            library = self.state.library = self.state.targetctx.codegen().create_library(function.__qualname__)
+            library.enable_object_caching()
+            optimise = library._optimize_final_module
+
+            def make_private_and_optimise() -> None:
+                for callee in library._final_module.functions:
+                    if callee.linkage == Linkage.linkonce_odr:
+                        callee.linkage = Linkage.internal
+                optimise()
+
+            library._optimize_final_module = make_private_and_optimise
+            return super().compile_extra(function)
+
+    return SelfContained
+
+
 def _build(function: Any, argument_types: tuple[Any, ...], variant: str, allocates: bool, cache: bool) -> Any:
     import numba
     from numba.core import event
@@ -112,7 +140,7 @@ def _build(function: Any, argument_types: tuple[Any, ...], variant: str, allocat
         warnings.simplefilter("ignore", numba.NumbaExperimentalFeatureWarning)
         while _pending:
             _pending.pop(0)()
-        dispatcher = numba.njit(nogil=True, **_options(allocates=allocates))(named)
+        dispatcher = numba.njit(nogil=True, pipeline_class=_self_contained(), **_options(allocates=allocates))(named)
         if cache:
             try:
                 dispatcher.enable_caching()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import KW_ONLY, dataclass
 
+from ..arguments import whole_number
 from ..design import Design
 from ..errors import ModelError, Notes, unknown
 from ..models.choice import ChoiceModel
@@ -12,7 +13,6 @@ from ..models.mixtures.components import COMPONENTS
 from ..models.mixtures.finite import MixtureModel
 from ..models.mixtures.zero_inflated import ZeroInflatedModel
 from ..models.regression import Regression
-from ..options import whole_number
 from .base import Family, find_link
 
 __all__ = ["Choice", "Mixture"]

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..arguments import whole_number
 from ..design import Design
 from ..errors import ModelError, Notes, unknown
 from ..models.regression import Regression
@@ -15,7 +16,6 @@ from ..models.survival.aft import AFTModel
 from ..models.survival.cox import TIES, CoxModel
 from ..models.survival.laws import DISTRIBUTIONS
 from ..models.survival.piecewise import PiecewiseModel
-from ..options import whole_number
 from .base import Family
 
 __all__ = ["AFT", "Cox", "Piecewise"]

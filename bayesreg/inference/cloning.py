@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from ..analysis import Posterior, Request
+from ..arguments import whole_number
 from ..arrays import Floats
 from ..design import Design
 from ..design.build import Group
@@ -24,7 +25,6 @@ from ..errors import ModelError, Notes, listing, warn
 from ..models.base import Model
 from ..models.meaning import meaning
 from ..models.regression import Regression
-from ..options import whole_number
 from ..posterior.convergence import least_ess
 from ..report.findings import Findings
 from ..report.plots import sensitivity as plots

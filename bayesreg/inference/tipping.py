@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ..arguments import fraction
 from ..errors import ModelError, unknown, warn
-from ..options import Options, fraction
+from ..options import Options
 from ..posterior.queries import MonteCarlo, Probability
 from ..priors import Mixture, Normal
 from ..priors.borrowed import Borrowed, borrowed_parts

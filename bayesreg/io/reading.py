@@ -14,8 +14,8 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from ..arguments import whole_number
 from ..errors import ModelError, listing, unknown
-from ..options import whole_number
 from .cells import Sheet, advice, typed_frame
 
 _OPTIONS = {

@@ -86,6 +86,11 @@ class Model(ABC):
     def parameters(self) -> tuple[Parameter, ...]:
         return (*map(Parameter, self.coefficients), *self.auxiliaries)
 
+    @property
+    def width(self) -> int:
+        """The columns of a draw, which has any random effects after the parameters."""
+        return len(self.parameters)
+
     @abstractmethod
     def starts(self) -> list[Floats]:
         """Rough values of the parameters. More than one, if the likelihood may have several maxima."""

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from ..analysis import Posterior, Request
+from ..arguments import whole_number
 from ..arrays import Ints
 from ..errors import ModelError, Notes
 from ..models.base import Model
 from ..models.regression import Regression
-from ..options import TableOptions, whole_number
+from ..options import TableOptions
 from ..posterior.tables import Builder
 from ..summary import Summary
 from . import fit_tables

@@ -9,6 +9,7 @@ from typing import Any, Self
 import pandas as pd
 
 from ..analysis import Posterior
+from ..arguments import fraction
 from ..errors import ModelError, Notes
 from ..inference import (
     borrowing,
@@ -25,7 +26,6 @@ from ..inference import (
     selection,
     tipping,
 )
-from ..options import fraction
 from ..posterior.queries import MonteCarlo, Probability, names_used
 from ..priors import Prior
 from ..report.findings import Findings

@@ -99,7 +99,7 @@ class Chains:
 
 def check_size(model: Model, options: Options, iterations: int) -> None:
     kept = options.nchain * (iterations + options.nbi * options.keep_burnin) // options.thin
-    limits.require_memory(kept * (len(model.parameters) + 4), f"{kept:,} draws", "Lower nmc, or raise thin.")
+    limits.require_memory(kept * (model.width + 4), f"{kept:,} draws", "Lower nmc, or raise thin.")
 
 
 def start(sampler: Sampler, model: Model, options: Options, seeds: np.random.SeedSequence) -> Chains:

@@ -122,6 +122,7 @@ class Workshop:
                 reason = "The posterior is too far from normal for independence proposals"
             if (
                 first != "ars"
+                and model.coefficients
                 and not self.obstacle("ars")
                 and target.dim * target.cost < 3e5
                 and (small or target.walled)

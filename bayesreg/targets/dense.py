@@ -126,8 +126,8 @@ class DenseTarget(Target):
         state = kernels.State(
             self.center, self.root, self.basis_center, self.basis_root, self.predictor, prior.table, likelihood.data,
             p, float(likelihood.constant), plain, float(self.jacobian), self.barrier, float(self.unit),
-            likelihood.walls, np.empty(likelihood.size), likelihood.workspace(), np.zeros((7, self.dim)), np.empty((2 * room, p, p)),
-            np.zeros((3 * room, likelihood.size)),
+            likelihood.walls, np.empty(likelihood.size), likelihood.workspace(), np.zeros((7, self.dim)),
+            np.empty((2 * room, p, p)), np.zeros((3 * room, likelihood.size)),
         )  # fmt: skip
         function = likelihood.compiled()
         if prior.jeffreys not in _densities:

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ...arguments import fraction
 from ...errors import ModelError, listing, unknown
-from ...options import fraction
 from . import mixing, shapes
 from .traces import Traces
 

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from ...arguments import whole_number
 from ...arrays import Floats
 from ...errors import ModelError
-from ...options import whole_number
 from ...posterior.estimates import quantiles
 from . import marks
 from .canvas import COLOURS, new_figure, new_grid, short
