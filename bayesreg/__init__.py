@@ -29,23 +29,44 @@ _HOMES = {
     "summarize": ".summary",
 }
 __all__ = [
+    "ByGroups",
     "ModelError",
     "ModelWarning",
     "Result",
     "Summary",
+    "compare",
     "datasets",
     "families",
     "fit",
+    "load",
+    "mcmc",
+    "normal_means",
     "priors",
     "prob",
+    "proportion",
+    "ranks",
+    "read_coda",
+    "read_data",
+    "sensitivity",
+    "simulate",
     "summarize",
 ]
 
 if TYPE_CHECKING:
-    from . import datasets, families, priors
+    from . import datasets, families, priors, sensitivity
+    from .by_groups import ByGroups
+    from .comparison import compare
+    from .custom import mcmc
     from .errors import ModelError, ModelWarning
+    from .exports.coda import read_coda
     from .fitting import fit
+    from .io.reading import read_data
+    from .loading import load
+    from .means import normal_means
+    from .proportions import proportion
+    from .ranking import ranks
     from .results import Result
+    from .simulation import simulate
     from .summary import Summary, prob, summarize
 
 
@@ -58,4 +79,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted([*_MODULES, *_HOMES, "__version__"])
+    return [*__all__, "__version__"]
