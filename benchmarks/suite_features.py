@@ -1,4 +1,4 @@
-"""Every call on a result, warm, at a usual size and at ten times the rows. Each has 10,000 draws of 9 or 10 parameters."""
+"""Every call on a result, warm, at a usual size and at ten times the rows. Each has 10,000 draws."""
 
 import functools
 import tempfile

@@ -15,7 +15,7 @@ SHAPES = {
     "gamma, 20,000 x 11": "simulated(20_000, 10, 'gamma'), family='gamma', link='log'",
     "Jeffreys, 20,000 x 11": "simulated(20_000, 10), family='binomial', prior='jeffreys'",
     "a 200-level factor, 20,000 rows": "factors(20_000, [200, 10, 5]), family='binomial'",
-    "the same, with empty cells": "factors(20_000, [200, 10, 5], 0.03), family='binomial'",
+    "a 50-level factor with empty cells, 2,000 rows": "factors(2000, [50, 4], 0.05), family='binomial'",
     "linear, 1,000,000 x 21": "simulated(1_000_000, 20, 'normal')",
     "logistic, 1,000,000 x 21": "simulated(1_000_000, 20), family='binomial'",
     "Poisson, 1,000,000 x 21": "simulated(1_000_000, 20, 'poisson'), family='poisson'",
