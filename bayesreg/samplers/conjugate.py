@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
+from scipy import special
 
 from ..arrays import Floats
+from ..errors import ModelError
 from ..models.base import LeastSquares
 from ..priors import Normal
 from ..priors.density import POWER
@@ -59,11 +63,15 @@ class Conjugate(Sampler, Space):
         r = triangle(np.vstack([np.column_stack([model.root, np.zeros(p)]), conditional]))
         inverse = invert_upper(r[:p, :p])
         shift = inverse @ r[:p, p]
-        left, values, right = (
-            np.linalg.svd(fixed[:, :p] @ inverse) if len(fixed) else (np.eye(0), np.zeros(0), np.eye(p))
-        )
+        # With the strongest rows first, the rounding of a prior that pins one coefficient does not swamp the others.
+        rows = fixed[:, :p] @ inverse
+        rows = rows[np.argsort(-np.abs(rows).max(axis=1, initial=0), kind="stable")]
+        values, right = np.linalg.svd(rows)[1:] if len(fixed) else (np.zeros(0), np.eye(p))
         self.mean, self.root = model.estimate + shift, inverse @ right.T
-        self.strength, self.centre = values**2, left.T @ (fixed[:, p] - fixed[:, :p] @ shift) / values
+        favoured = self.mean.copy()
+        for a in self._normals(conditional=False):
+            favoured[list(a.indices)] = a.prior.mean
+        self.strength, self.centre = values**2, right[: len(values)] @ r[:p, :p] @ (favoured - self.mean)
         self.shape, self.scale = (model.n - p + len(conditional)) / 2 - 1, (model.rss + r[p, p] ** 2) / 2
         for a in prior.assignments:
             if a.indices == (p,):
@@ -71,17 +79,26 @@ class Conjugate(Sampler, Space):
                 self.shape, self.scale = self.shape - (term.a + 1) * a.power + 1, self.scale + term.b
         self.known = len(prior.parameters) == p
         self.envelope = self._envelope() if len(fixed) and not self.known else None
+        if not (self.known or len(fixed)) and special.gammainc(self.shape, max(self.scale, 1.0) / 1e300) > 1e-9:
+            raise ModelError(
+                "Too few rows: the data leave the dispersion to its prior, which is so vague that draws would pass the "
+                "largest number. Drop terms, or give a prior such as dispersionprior=priors.InverseGamma(shape=2, "
+                "scale=1)."
+            )
+
+    def _normals(self, conditional: bool) -> list[Any]:
+        normals = (a for a in self.prior.assignments if isinstance(a.prior, Normal | Gaussian))
+        return [a for a in normals if (a.by >= 0) == conditional]
 
     def _prior_rows(self, conditional: bool) -> Floats:
         """Rows [A, b] such that A (beta - estimate) - b is standard normal under the prior."""
         p = self.prior.coefficients
         rows = [np.zeros((0, p + 1))]
-        for a in self.prior.assignments:
-            if isinstance(a.prior, Normal | Gaussian) and (a.by >= 0) == conditional:
-                root = a.prior.root if isinstance(a.prior, Gaussian) else np.array([[1 / a.prior.sd]])
-                rows.append(np.zeros((len(root), p + 1)))
-                rows[-1][:, a.indices] = root
-                rows[-1][:, p] = root @ (a.prior.mean - self.model.estimate[list(a.indices)])
+        for a in self._normals(conditional):
+            root = a.prior.root if isinstance(a.prior, Gaussian) else np.array([[1 / a.prior.sd]])
+            rows.append(np.zeros((len(root), p + 1)))
+            rows[-1][:, a.indices] = root
+            rows[-1][:, p] = root @ (a.prior.mean - self.model.estimate[list(a.indices)])
         return np.vstack(rows)
 
     def _log_marginal(self, t: Floats) -> Floats:
@@ -95,8 +112,8 @@ class Conjugate(Sampler, Space):
         The bound is the higher end plus what the largest possible curvature could add. Cells are halved until that is
         small, and dropped once they are e^-60 of the peak, which no double-precision uniform draw could tell from 0.
         """
-        middle = np.log(self.scale / max(self.shape, 0.5))
-        lower = np.arange(max(middle - 20, -600), min(middle + 400, 600), 1.0)
+        middle = np.log(max(self.scale, 1e-300) / max(self.shape, 0.5))  # The scale is 0 if the fit is perfect.
+        lower = np.arange(max(middle - 20, -600), min(max(middle, 0) + 400, 600), 1.0)
         width = np.ones(len(lower))
         with np.errstate(over="ignore"):
             while True:
