@@ -1,15 +1,18 @@
 """Every sampler against exact posteriors, in Monte Carlo errors, with a wrong target that must fail."""
 
+import contextlib
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
 from support import agrees, assert_agrees, errors_off, quadrature, value
 
-from bayesreg import ModelError, datasets, fit, priors
+from bayesreg import ModelError, ModelWarning, datasets, fit, priors
 
 GENERAL = ["gamerman", "ars", "im", "rwm", "hmc"]
 LINE = pd.DataFrame({"y": [1.0, 3, 2, 5, 4, 6, 9, 7, 8, 12, 9, 13], "k": np.arange(12.0)})
+TIGHT = np.array([9.0, 9.4, 9.1, 9.6, 8.9, 9.3, 9.5, 9.2])
 
 
 def cells(counts, **bayes):
@@ -96,13 +99,70 @@ def test_the_default_copes_with_many_heavy_tails(counts):
 )
 def test_both_modes_are_found(sampling, prior, density):
     data = pd.DataFrame({"y": [4.3], "s": [1.0]})
-    draws = fit("y ~ 1", data, se="s", bayes=dict(seed=3, coeffprior=prior, sampling=sampling, nmc=40_000)).outpost
+    # The spike is narrower than HMC's finest step, and it says so. Its independence steps keep the draws right.
+    stiff = sampling == "hmc" and isinstance(prior, priors.Cauchy)
+    with pytest.warns(ModelWarning, match="diverged") if stiff else contextlib.nullcontext():
+        draws = fit("y ~ 1", data, se="s", bayes=dict(seed=3, coeffprior=prior, sampling=sampling, nmc=40_000)).outpost
     (exact,) = quadrature(lambda x: density(x) + stats.norm.logpdf(4.3, x), np.linspace(-6, 12, 200_001))
     assert_agrees(draws["Intercept"], *exact)
 
 
+@pytest.mark.parametrize(
+    "y, prior",
+    [
+        (TIGHT, priors.Mixture([priors.Normal(sd=1.0), priors.Normal(sd=1.3)])),
+        (TIGHT, priors.StudentT(df=100, scale=1)),
+        (TIGHT[:4] + 100, priors.StudentT(df=4, scale=1)),
+    ],
+)
+def test_a_large_dispersion_can_explain_a_conflict_away(y, prior):
+    result = fit("y ~ 1", {"y": y}, bayes=dict(seed=1, coeffprior=prior, nmc=40_000))
+
+    def density(mean):
+        return np.log(prior.pdf(mean)) - len(y) / 2 * np.log(y.var() + (mean - y.mean()) ** 2)
+
+    assert_agrees(result.outpost["Intercept"], *quadrature(density, np.linspace(-60, 170, 100_001))[0])
+
+
+def test_a_conflict_is_found_beside_a_mixture():
+    spike, beside = priors.Cauchy(scale=1e-5), priors.Mixture([priors.Normal(sd=1), priors.Normal(sd=3)])
+    data = {"y": [5.5, 1.0], "s": [1.0, 1.0], "g": ["a", "b"]}
+    result = fit("y ~ 0 + g", data, se="s", bayes=dict(seed=1, coeffprior={"g[a]": spike, "g[b]": beside}))
+    x = 1e-5 * np.sinh(np.linspace(-15, 15, 60_001))
+    mass = spike.pdf(x) * stats.norm.pdf(5.5, x) * np.gradient(x)
+    assert errors_off(result.outpost["g[a]"] < 1, mass[x < 1].sum() / mass.sum()) < 4.5
+
+
+def test_conjugate_draws_with_no_residual():
+    y = np.array([1.0, 3, 2, 5, 4, 1, 2, 3])
+    bayes = dict(seed=1, coeffprior=priors.Normal(sd=2), dispersionprior="uniform")
+    draws = fit("y ~ 0 + g", {"y": y, "g": list("abcdefgh")}, bayes=bayes).outpost
+    (exact,) = quadrature(
+        lambda t: t - 4 * np.log(4 + np.exp(t)) - y @ y / 2 / (4 + np.exp(t)), np.linspace(-25, 15, 4001)
+    )
+    assert_agrees(np.log(draws["Dispersion"]), *exact)
+
+
+def test_conjugate_draws_where_one_prior_pins_and_another_is_flat():
+    prior = priors.Normal([0, 1, 0.3], sd=[1e100, 0.1, 1e-30])
+    draws = fit("y ~ k + w", LINE.assign(w=np.sin(LINE.k)), bayes=dict(seed=1, coeffprior=prior)).outpost
+    rest, k = (LINE.y - 0.3 * np.sin(LINE.k)).to_numpy(), LINE.k.to_numpy()
+    (exact,) = quadrature(
+        lambda b: stats.norm.logpdf(b, 1, 0.1) - 5.5 * np.log((rest - b[:, None] * k).var(axis=1)),
+        np.linspace(0, 2, 2001),
+    )
+    assert_agrees(draws["k"], *exact)
+    np.testing.assert_allclose(draws["w"], 0.3, atol=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:The prior for Dispersion looks")
+def test_conjugate_draws_that_would_overflow_are_refused():
+    with pytest.raises(ModelError, match="Too few rows"):
+        fit("y ~ k", LINE[:2], bayes=dict(precisionprior=priors.Gamma(shape=0.01, rate=0.01)))
+
+
 def test_conjugate_draws_cover_both_sides_of_a_conflict():
-    y = np.array([9.0, 9.4, 9.1, 9.6, 8.9, 9.3, 9.5, 9.2])
+    y = TIGHT
     result = fit("y ~ 1", {"y": y}, bayes=dict(seed=1, coeffprior=priors.Normal(sd=1.3)))
 
     def density(mean):

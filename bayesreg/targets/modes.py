@@ -106,16 +106,15 @@ def posterior_peak(target: DenseTarget) -> Peak:
 
 def whiten(starts: Sequence[DenseTarget]) -> DenseTarget:
     """The target whitened at its main mode, knowing the others that these starts and its prior lead to."""
-    found = [posterior_peak(start) for start in starts]
+    first = [posterior_peak(start) for start in starts]
     prior = starts[0].prior
-    for variant in _mixture_variants(prior):
-        found += [posterior_peak(replace(peak.target, prior=variant)) for peak in found[: len(starts)]]
-    if len(found) > len(starts):  # Each component of a mixture gets its own approximation, be it a mode or not.
-        found = found[len(starts) :]
-    else:
-        for variant in _pinned_variants(prior, found[0].target):
-            pinned = posterior_peak(replace(found[0].target, prior=variant)).target
-            found.append(posterior_peak(replace(pinned, prior=prior)))
+    found: list[Peak] = []
+    for variant in mixture_variants(prior):  # Each component gets its own approximation, be it a mode or not.
+        own = first if variant is prior else [posterior_peak(replace(peak.target, prior=variant)) for peak in first]
+        found += own
+        for pins in _pinned_variants(variant, own[0].target):
+            pinned = posterior_peak(replace(own[0].target, prior=pins)).target
+            found.append(posterior_peak(replace(pinned, prior=variant)))
     peaks = sorted(
         (peak for peak in found if peak.value > -math.inf), key=lambda peak: (not peak.converged, -peak.log_mass)
     )
@@ -138,18 +137,17 @@ def whiten(starts: Sequence[DenseTarget]) -> DenseTarget:
     return replace(main.target, prior=prior, other_modes=tuple(others))
 
 
-def _mixture_variants(prior: JointPrior) -> Iterator[JointPrior]:
-    """The prior under each choice of one component from every mixture."""
+def mixture_variants(prior: JointPrior, most: int = limits.MIXTURE_COMBINATIONS, where: str = "") -> list[JointPrior]:
+    """The prior under each choice of one component from every mixture. `where` says when `most` is the limit."""
+    if not any(isinstance(assignment.prior, Mixture) for assignment in prior.assignments):
+        return [prior]
     choices = [[replace(a, prior=part, log_weight=w) for w, part in a.components] for a in prior.assignments]
-    count = math.prod(len(choice) for choice in choices)
-    if count > limits.MIXTURE_COMBINATIONS:
+    if (count := math.prod(map(len, choices))) > most:
         raise ModelError(
-            f"The Mixture priors have {count:,} combinations of components, and the limit is "
-            f"{limits.MIXTURE_COMBINATIONS}. Give a Mixture only to the coefficients that need one."
+            f"The Mixture priors have {count:,} combinations of components, and the limit is {most}{where}. "
+            "Give a Mixture only to the coefficients that need one."
         )
-    if any(isinstance(assignment.prior, Mixture) for assignment in prior.assignments):
-        for chosen in itertools.product(*choices):
-            yield replace(prior, assignments=chosen)
+    return [replace(prior, assignments=chosen) for chosen in itertools.product(*choices)]
 
 
 def _pinned_variants(prior: JointPrior, target: DenseTarget) -> Iterator[JointPrior]:
@@ -157,14 +155,17 @@ def _pinned_variants(prior: JointPrior, target: DenseTarget) -> Iterator[JointPr
     if target.log_concave:
         return
     x, sd = target.parameters(np.zeros((1, target.dim)))[0][0], np.linalg.norm(target.root, axis=1)
-    heavy, light = [], []
+    heavy, broad, light = [], [], []
     for a in prior.assignments:
         j = list(a.indices)
         if j[0] >= prior.coefficients or a.by >= 0:
             continue
         if isinstance(a.prior, StudentT):
-            if abs(x[j[0]] - a.prior.mean) > max(a.prior.scale, sd[j[0]]) and a.prior.scale < 2 * sd[j[0]]:
-                heavy.append((a, replace(a, prior=Normal(a.prior.mean, sd=a.prior.scale / 10))))
+            distance, scale = abs(x[j[0]] - a.prior.mean), a.prior.scale
+            if distance > max(scale, sd[j[0]]) and scale < 2 * sd[j[0]]:
+                heavy.append((a, replace(a, prior=Normal(a.prior.mean, sd=scale / 10))))
+            elif distance > 2 * scale:  # The likelihood's tail may be heavier still, as with an unknown dispersion.
+                broad.append((a, replace(a, prior=Normal(a.prior.mean, sd=scale / 100))))
         elif isinstance(a.prior, Gaussian) and np.linalg.norm(a.prior.root @ (x[j] - a.prior.mean)) > 2:
             light.append((a, replace(a, prior=Gaussian(a.prior.mean, 100 * a.prior.root))))
         elif isinstance(a.prior, Normal) and abs(x[j[0]] - a.prior.mean) > 2 * a.prior.sd:
@@ -173,6 +174,6 @@ def _pinned_variants(prior: JointPrior, target: DenseTarget) -> Iterator[JointPr
     subsets: list[Sequence[tuple[Assignment, Assignment]]] = [
         s for k in sizes for s in itertools.combinations(heavy, k)
     ]
-    for subset in subsets[-64:] + [light] * bool(light):
+    for subset in filter(None, [*subsets[-64:], broad, light]):
         pins = {id(old): new for old, new in subset}
         yield replace(prior, assignments=tuple(pins.get(id(a), a) for a in prior.assignments))
