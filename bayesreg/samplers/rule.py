@@ -102,32 +102,36 @@ class Workshop:
         if not self.obstacle("conjugate"):
             yield "conjugate", ""
             return
-        reason, model, target = "", self.model, self.target
+        target = self.target
         if isinstance(target, MixtureTarget):
-            if target.regular and self.proposal.efficiency > 0.1:
-                yield "repeated im", ""
-            yield "memberships", ""
-            if not target.regular:
-                return
+            yield from self._for_mixture(target)
         elif isinstance(target, DenseTarget):
-            small = model.size <= SMALL_ROWS and len(model.coefficients) <= SMALL_COEFFICIENTS
-            first = model.small_sampler if small else None
-            if first and (target.modes or self.obstacle(first)):
-                first, reason = None, "The posterior has several modes" if target.modes else "A prior has bounds"
-            if first == "ars" or (first and self.proposal.efficiency > 0.1):
-                yield first, ""
-            elif target.dim <= 300 and self.proposal.efficiency > 0.5 / _MOST_REPEATS and not first:
-                yield "repeated im", reason
-            elif small:
-                reason = "The posterior is too far from normal for independence proposals"
-            if (
-                first != "ars"
-                and model.coefficients
-                and not self.obstacle("ars")
-                and target.dim * target.cost < 3e5
-                and (small or target.walled)
-            ):
-                yield "ars", reason
+            yield from self._for_dense(target)
+        else:
+            yield "guarded hmc", ""
+
+    def _for_mixture(self, target: MixtureTarget) -> Iterator[tuple[str, str]]:
+        if target.regular and self.proposal.efficiency > 0.1:
+            yield "repeated im", ""
+        yield "memberships", ""
+        if target.regular:
+            yield "guarded hmc", ""
+
+    def _for_dense(self, target: DenseTarget) -> Iterator[tuple[str, str]]:
+        model, reason = self.model, ""
+        small = model.size <= SMALL_ROWS and len(model.coefficients) <= SMALL_COEFFICIENTS
+        first = model.small_sampler if small else None
+        if first and (target.modes or self.obstacle(first)):
+            first, reason = None, "The posterior has several modes" if target.modes else "A prior has bounds"
+        if first == "ars" or (first and self.proposal.efficiency > 0.1):
+            yield first, ""
+        elif not first and target.dim <= 300 and self.proposal.efficiency > 0.5 / _MOST_REPEATS:
+            yield "repeated im", reason
+        elif small:
+            reason = "The posterior is too far from normal for independence proposals"
+        worth_sweeping = (small or target.walled) and target.dim * target.cost < 3e5
+        if first != "ars" and worth_sweeping and model.coefficients and not self.obstacle("ars"):
+            yield "ars", reason
         yield "guarded hmc", reason
 
 
