@@ -87,6 +87,10 @@ class Target(Space):
         """Unit vectors along which to probe the tails, beside the axes."""
         return np.empty((0, self.dim))
 
+    def locate_draws(self, x: Floats, rng: np.random.Generator) -> Floats:
+        """Draws from this density, given draws from the posterior. Where many z stand for one x, `rng` chooses."""
+        return np.array([self.locate(row) for row in x])
+
     def log_density(self, z: Floats) -> tuple[Floats, Floats]:
         return self.evaluate(z, DENSITY)[:2]
 

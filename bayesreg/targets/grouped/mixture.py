@@ -1,4 +1,4 @@
-"""A grouped posterior under Mixture priors, whose components may give modes far apart.
+"""A grouped posterior under Mixture priors, whose components may give modes far apart, or cut at a valley.
 
 Each choice of components has a target of its own, near standard normal in z. So is the sum of their densities, which
 has no modes to cross. One more coordinate, standard normal, picks the choice in proportion to its term in the sum.
@@ -96,8 +96,27 @@ class MixtureTarget(Target):
     def locate(self, x: Floats) -> Floats:
         """In the part where x is most typical."""
         points = np.array([part.locate(x) for part in self.parts])
-        if not np.isfinite(points).all():
+        if not (inside := np.isfinite(points).all(axis=1)).any():
             return np.full(self.dim, np.nan)
+        points[~inside] = 0.0
         shares = special.softmax(self._terms(points), axis=0)
-        k = int(np.argmax(np.log(np.diag(shares) + 1e-300) - 0.5 * (points**2).sum(axis=1)))
-        return np.append(points[k], special.ndtri(np.clip(shares[:k, k].sum() + shares[k, k] / 2, 1e-300, 1 - 1e-16)))
+        typical = np.log(np.diag(shares) + 1e-300) - 0.5 * (points**2).sum(axis=1)
+        k = int(np.argmax(np.where(inside, typical, -np.inf)))
+        return _picking(points[k : k + 1], shares[:, k : k + 1], k, 0.5)[0]
+
+    def locate_draws(self, x: Floats, rng: np.random.Generator) -> Floats:
+        """The parts share their likelihood, so given x each has a chance in proportion to its prior density."""
+        head = x[:, : self.head]
+        inside = [((head > p.prior.bounds[0]) & (head < p.prior.bounds[1])).all(axis=1) for p in self.parts]
+        priors = np.where(inside, [part.prior.log_density(head) for part in self.parts], -np.inf)
+        chosen, z = np.argmax(priors + rng.gumbel(size=priors.shape), axis=0), np.empty((len(x), self.dim))
+        for k in np.unique(chosen):
+            points = self.parts[k].locate_draws(x[chosen == k], rng)
+            z[chosen == k] = _picking(points, special.softmax(self._terms(points), axis=0), k, rng.random(len(points)))
+        return z
+
+
+def _picking(points: Floats, shares: Floats, k: int, fraction: Any) -> Floats:
+    """The points with a last coordinate that picks part k, and lies this fraction of the way through its share."""
+    level = shares[:k].sum(axis=0) + fraction * shares[k]
+    return np.column_stack([points, special.ndtri(np.clip(level, 1e-300, 1 - 1e-16))])

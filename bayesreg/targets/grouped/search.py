@@ -29,32 +29,46 @@ _WEIGHT_POWERS = {"Dispersion": 1.0, "Scale": 2.0}
 _OFFSETS = np.sinh(np.linspace(-11.3, 11.3, 55)) / 1000
 
 
+class Search:
+    """`dense` is the posterior without effects, whitened at its mode."""
+
+    def __init__(self, dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, absorbed: Ints | None) -> None:
+        p, base, head = prior.coefficients, dense.dim, len(prior.parameters)
+        self.dense, self.prior = dense, prior
+        self.dispersion = [j for j in range(p, base) if prior.names[j] in _WEIGHT_POWERS][:1]
+        self.spreads = np.array([*self.dispersion, *range(base, head)])
+        self.problem = Problem(dense, factors, np.delete(np.arange(base), self.dispersion), absorbed)
+        self.joint, self.effects = stages.joint_factors(self.problem), pack_effects(factors)
+        self.to_basis = np.zeros((len(dense.columns.dense), head))
+        self.to_basis[:, dense.columns.dense] = dense.columns.to_basis
+
+    def at(self, theta: Floats, b: Floats) -> tuple[GroupedTarget, Floats, Floats]:
+        """A target centred on the spreads in `theta`; and `theta` and `b`, with the rest moved to their mode."""
+        dense, prior, problem, spreads = self.dense, self.prior, self.problem, self.spreads
+        p, base = prior.coefficients, dense.dim
+        x = np.array([natural(value, *bounds)[0] for value, bounds in zip(theta, prior.bounds.T)])
+        laplace = conditional_mode(problem, theta[:base], x, b)
+        theta = np.concatenate([laplace.theta, theta[base:]])
+        x[:base] = problem.parameters(laplace.theta)[0]
+        layout = Layout(
+            np.concatenate([spreads, problem.linear]), p, base - p, np.tile(KNOTS, (len(spreads), 1)), theta[spreads],
+            np.eye(len(spreads)), theta[problem.linear], problem.axes @ laplace.root, x,
+            _weight_law(laplace, self.dispersion), np.zeros((0, len(x) + len(b))), np.zeros(0),
+        )  # fmt: skip
+        built = stages.build(laplace, self.joint)
+        target = GroupedTarget(dense.likelihood, prior, dense.predictor, self.to_basis, self.effects, layout, built)
+        return target, theta, laplace.b
+
+
 def whiten(
     dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, start: Floats, absorbed: Ints | None
 ) -> GroupedTarget:
-    """`dense` is the posterior without effects, whitened at its mode, and `start` has rough values of the rest."""
-    p, base, head = prior.coefficients, dense.dim, len(start)
-    dispersion = [j for j in range(p, base) if prior.names[j] in _WEIGHT_POWERS][:1]
-    spreads, linear = np.array([*dispersion, *range(base, head)]), np.delete(np.arange(base), dispersion)
-    problem = Problem(dense, factors, linear, absorbed)
-    joint, effects = stages.joint_factors(problem), pack_effects(factors)
-    to_basis = np.zeros((len(dense.columns.dense), head))
-    to_basis[:, dense.columns.dense] = dense.columns.to_basis
-    theta = np.concatenate([dense.center, unconstrained(start, prior.bounds)[base:]])
-    b = np.zeros(sum(factor.size for factor in factors))
+    """`start` has rough values of the parameters that `dense` lacks."""
+    search = Search(dense, factors, prior, absorbed)
+    theta = np.concatenate([dense.center, unconstrained(start, prior.bounds)[dense.dim :]])
+    b, spreads = np.zeros(sum(factor.size for factor in factors)), search.spreads
     for _ in range(10):
-        x = np.array([natural(value, *bounds)[0] for value, bounds in zip(theta, prior.bounds.T)])
-        laplace = conditional_mode(problem, theta[:base], x, b)
-        theta, b = np.concatenate([laplace.theta, theta[base:]]), laplace.b
-        x[:base] = problem.parameters(laplace.theta)[0]
-        layout = Layout(
-            np.concatenate([spreads, linear]), p, base - p, np.tile(KNOTS, (len(spreads), 1)), theta[spreads],
-            np.eye(len(spreads)), theta[linear], problem.axes @ laplace.root, x, _weight_law(laplace, dispersion),
-            np.zeros((0, head + len(b))), np.zeros(0),
-        )  # fmt: skip
-        target = GroupedTarget(
-            dense.likelihood, prior, dense.predictor, to_basis, effects, layout, stages.build(laplace, joint)
-        )
+        target, theta, b = search.at(theta, b)
         if target.log_density(np.zeros((1, target.dim)))[0][0] == -np.inf:
             raise ModelError(
                 "No starting values for the random effects give the data a positive likelihood. Use a link without "
@@ -67,7 +81,7 @@ def whiten(
         if (np.abs(move) < np.maximum(0.4 * np.linalg.norm(layout.mix * (above - below), axis=1), 0.02)).all():
             break
         theta[spreads] += move
-    return _stretched(replace(target, layout=layout), problem, joint)
+    return _stretched(replace(target, layout=layout), search.problem, search.joint)
 
 
 def _weight_law(laplace: Laplace, dispersion: list[int]) -> tuple[float, float]:
