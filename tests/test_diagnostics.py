@@ -146,3 +146,8 @@ def test_the_quick_check_passes_nothing_that_the_exact_one_fails(fault):
             failed += 1
             assert not convergence.plainly_converged({"x": x})
     assert failed > 5
+
+
+def test_a_long_slow_chain_is_not_plainly_converged():
+    chains = lfilter([1], [1, -0.9985], np.random.default_rng(0).normal(size=(15, 400_000)))
+    assert not any(convergence.plainly_converged({"x": chain[None]}) for chain in chains)

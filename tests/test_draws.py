@@ -159,3 +159,10 @@ def test_many_parameters_print_without_their_matrix():
     result = summarize(pd.DataFrame(np.random.default_rng(5).normal(size=(3000, 45))))
     assert "Too large to print" in str(result) and result.tables["Corr"].shape == (45, 45)
     assert max(map(len, str(result).splitlines())) <= text.WIDTH
+
+
+def test_an_estimate_table_prints_both_limits_and_why_a_mean_is_missing():
+    draws = np.random.default_rng(0).standard_cauchy((1, 20_000))
+    table = estimates.estimate_table(estimates.estimate_rows(draws), pd.Index(["a ratio with a long name"]), "Ratios")
+    for shown in (repr(table), table._repr_html_()):
+        assert "Upper" in shown and "..." not in shown and "Use the median" in shown

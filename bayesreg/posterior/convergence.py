@@ -54,7 +54,8 @@ def rough_ess(chains: Floats) -> float:
     if not variance.all() or (np.vecdot(parts, parts) > 0.006 * 4 * count * variance).any():
         return 0.0
     between = np.vecdot(deviations, deviations) / len(batches)
-    return float((len(batches) * variance / np.maximum(between, variance / batch)).min())
+    ess = float((len(batches) * variance / np.maximum(between, variance / batch)).min())
+    return ess if ess > 4 * len(batches) else 0.0  # Otherwise the correlation may outlast a batch, which hides it.
 
 
 def least_ess(chains: Floats, enough: float) -> float:

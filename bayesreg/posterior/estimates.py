@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from html import escape
 
 import numpy as np
 import pandas as pd
@@ -85,9 +86,20 @@ def estimate_rows(draws: Floats, alpha: float = 0.05, tail_index: Floats | float
     return np.column_stack([moments(ordered, tail_index), quantiles(ordered, [0.5]), intervals(ordered, alpha)])
 
 
+class Estimates(pd.DataFrame):
+    """A DataFrame that prints every column, and its note. Anything computed from it is a plain DataFrame."""
+
+    def __repr__(self) -> str:
+        text = self.to_string(max_rows=60, min_rows=20, show_dimensions="truncate")
+        return f"{text}\n{self.attrs.get('note', '')}".rstrip()
+
+    def _repr_html_(self) -> str:
+        return f"{pd.DataFrame(self)._repr_html_() or ''}<p>{escape(self.attrs.get('note', ''))}</p>"
+
+
 def estimate_table(rows: Floats, index: pd.Index, title: str, median_first: bool = False) -> pd.DataFrame:
     """`estimate_rows` with labels. Ratios lead with the median."""
     table = pd.DataFrame(rows, index, ESTIMATE_COLUMNS)
-    table = table[[*ESTIMATE_COLUMNS[2:], *ESTIMATE_COLUMNS[:2]]] if median_first else table
+    table = Estimates(table[[*ESTIMATE_COLUMNS[2:], *ESTIMATE_COLUMNS[:2]]] if median_first else table)
     table.attrs = {"title": title, "note": missing_moments_note(table)}
     return table
