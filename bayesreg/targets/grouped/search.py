@@ -29,13 +29,18 @@ _WEIGHT_POWERS = {"Dispersion": 1.0, "Scale": 2.0}
 _OFFSETS = np.sinh(np.linspace(-11.3, 11.3, 55)) / 1000
 
 
+def dispersion_index(prior: JointPrior, base: int) -> list[int]:
+    """Among the first `base` parameters, the one that divides the working weights, if there is one."""
+    return [j for j in range(prior.coefficients, base) if prior.names[j] in _WEIGHT_POWERS][:1]
+
+
 class Search:
     """`dense` is the posterior without effects, whitened at its mode."""
 
     def __init__(self, dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, absorbed: Ints | None) -> None:
-        p, base, head = prior.coefficients, dense.dim, len(prior.parameters)
+        base, head = dense.dim, len(prior.parameters)
         self.dense, self.prior = dense, prior
-        self.dispersion = [j for j in range(p, base) if prior.names[j] in _WEIGHT_POWERS][:1]
+        self.dispersion = dispersion_index(prior, base)
         self.spreads = np.array([*self.dispersion, *range(base, head)])
         self.problem = Problem(dense, factors, np.delete(np.arange(base), self.dispersion), absorbed)
         self.joint, self.effects = stages.joint_factors(self.problem), pack_effects(factors)

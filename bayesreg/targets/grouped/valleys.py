@@ -1,18 +1,18 @@
-"""Two modes in a random effect's SD, and cutting the posterior between them.
+"""Two modes in a random effect's SD or the dispersion, and cutting the posterior between them.
 
 Where a coefficient's prior is far from the data, either the prior gives way, or the effects all shift and their SD
-grows to allow it. No chain crosses from one to the other. But the posterior on each side of the valley can have
+grows to allow it, or the dispersion does. No chain crosses from one to the other. But each side of the valley can have
 coordinates of its own, as the components of a Mixture prior do. Any cut is exact, and a good one mixes well.
 """
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import interpolate
 
 from ...arrays import Floats, Ints
 from ...priors import Normal, StudentT, Uniform
@@ -21,7 +21,7 @@ from ...priors.joint import Assignment, JointPrior
 from ...priors.normal import Gaussian
 from ..dense import DenseTarget
 from .factors import Factor
-from .search import Search, whiten
+from .search import Search, dispersion_index, whiten
 from .target import GroupedTarget
 
 _STEPS = np.arange(0.0, 9.0, 0.6)
@@ -32,25 +32,32 @@ def whiten_sides(
     dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, start: Floats, absorbed: Ints | None
 ) -> list[GroupedTarget]:
     """Targets whose densities add up to the posterior: usually one. `start` has rough values, from the data alone."""
-    target, conflict = whiten(dense, factors, prior, start, absorbed), _conflict(prior, start)
-    for factor in factors:
-        # With n levels, a mode on the prior's side needs a conflict of about 2 root n of its SDs.
-        for j in np.diag(factor.places).tolist() if conflict > 1.5 * math.sqrt(len(factor.levels)) else ():
-            if found := _valley(Search(dense, factors, prior, absorbed), target, j):
+    counts = {j: len(factor.levels) for factor in factors for j in np.diag(factor.places).tolist()}
+    counts |= dict.fromkeys(dispersion_index(prior, dense.dim), dense.likelihood.size)
+
+    def sides(dense: DenseTarget, prior: JointPrior, x: Floats, suspects: list[int]) -> list[GroupedTarget]:
+        target = whiten(dense, factors, prior, x, absorbed)
+        for j in suspects:
+            if found := _valley(Search(dense, factors, prior, absorbed), target, j, counts[j], conflict):
                 low, cut, high = found
-                below, above = Uniform(0.0, cut), Uniform(cut)
-                sides = []
-                for sd, side in (
-                    (low, Assignment((j,), below, log_weight=math.log(cut))),
-                    (high, Assignment((j,), above)),
-                ):
-                    own = target.layout.reference.copy()
-                    own[j] = sd
-                    sides.append(
-                        whiten(dense, factors, replace(prior, assignments=(*prior.assignments, side)), own, absorbed)
-                    )
-                return sides
-    return [target]
+                below = Assignment((j,), Uniform(0.0, cut), log_weight=math.log(cut))
+                parts = []
+                for value, side in ((low, below), (high, Assignment((j,), Uniform(cut)))):
+                    x = target.layout.reference.copy()
+                    x[j] = value
+                    own = _limited(dense.prior, side) if j < dense.dim else dense.prior
+                    moved = replace(dense, prior=own, center=unconstrained(x[: dense.dim], own.bounds))
+                    parts += sides(moved, _limited(prior, side), x, [k for k in suspects if k != j])
+                return parts
+        return [target]
+
+    # With n levels or rows, a mode on the prior's side needs a conflict of about 2 root n of its SDs.
+    conflict = _conflict(prior, start)
+    return sides(dense, prior, start, [j for j, count in counts.items() if conflict > 1.5 * math.sqrt(count)])
+
+
+def _limited(prior: JointPrior, side: Assignment) -> JointPrior:
+    return replace(prior, assignments=(*prior.assignments, side))
 
 
 def _conflict(prior: JointPrior, x: Floats) -> float:
@@ -66,26 +73,31 @@ def _conflict(prior: JointPrior, x: Floats) -> float:
     return max(distances)
 
 
-def _valley(search: Search, target: GroupedTarget, j: int) -> list[float]:
-    """Parameter j at the lower mode, in the valley and at the upper mode, by Laplace's approximation. Or nothing."""
-    centre, profile = unconstrained(target.layout.reference, search.prior.bounds), {}
-    for steps in (_STEPS, -_STEPS[1:]):
+def _valley(search: Search, target: GroupedTarget, j: int, count: int, conflict: float) -> list[float]:
+    """Parameter j at the lower mode, in the valley and at the upper mode, by Laplace's approximation. Or nothing.
+
+    `count` levels or rows inform it, and the more they are, the more of a mode's height the scan's steps may miss.
+    """
+    centre, profile = unconstrained(target.layout.reference, search.prior.bounds), dict[float, float]()
+    reach = _STEPS * (2 if j in search.dispersion else 1)  # A dispersion is on the scale of a variance.
+    margin = _NEGLIGIBLE + 0.4 * count
+    for steps in (reach, -reach[1:]):
         theta, b = centre.copy(), np.zeros(target.dim - target.head)
         for step in steps:
-            theta[j] = centre[j] + step
-            with np.errstate(all="ignore"):
+            theta[j], value = centre[j] + step, -np.inf
+            with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
                 there, theta, b = search.at(theta, b)
                 value = there.log_density(np.zeros((1, there.dim)))[0][0] + there.log_volume
-            if not np.isfinite(value):
+            # The scan ends where it overflows, or falls further than the conflict could ever make up.
+            if not profile.get(0.0, -np.inf) - conflict**2 - margin < value < np.inf:
                 break
             profile[step] = value
-    if len(profile) < 4:
+    if 0.0 not in profile:
         return []
-    points = np.linspace(min(profile), max(profile), 2000)
-    values = interpolate.CubicSpline(*np.array(sorted(profile.items())).T)(points)
+    points, values = np.array(sorted(profile.items())).T
     left, right = np.maximum.accumulate(values), np.maximum.accumulate(values[::-1])[::-1]
     other = np.where(points > 0, right, left)  # The height of the side that the search did not find.
-    dip = (np.minimum(left, right) - values) * (other > profile.get(0.0, -np.inf) - _NEGLIGIBLE)
+    dip = (np.minimum(left, right) - values) * (other > profile[0.0] - margin)
     if dip[cut := dip.argmax()] < _LEAST_DIP:
         return []
     places = [values[:cut].argmax(), cut, cut + values[cut:].argmax()]
