@@ -25,9 +25,10 @@ def herds():
 
 
 def test_effects_are_those_of_lme4(sleep):
-    # ranef(lmer(Reaction ~ Days + (Days | Subject), sleepstudy)), which takes the SDs as known.
+    # ranef(lmer(Reaction ~ Days + (Days | Subject), sleepstudy))$Subject[1:2, "Days"] in lme4 1.1-31, which takes the
+    # SDs as known.
     table = sleep.effects("Subject")
-    np.testing.assert_allclose(table.loc[[(308, "Days"), (309, "Days")], "Mean"], [9.20, -8.62], atol=0.3)
+    np.testing.assert_allclose(table.loc[[(308, "Days"), (309, "Days")], "Mean"], [9.1990, -8.6197], atol=0.3)
     slopes = sleep.effects(effect="Days", draws=True)
     assert slopes[308].mean() == pytest.approx(table.loc[(308, "Days"), "Mean"])
     assert bayesreg.summarize(slopes).chains["308"].shape == (2, 3000)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import optimize, special, stats
 from support import agrees, assert_agrees, errors_off, quadrature, value
 
 from bayesreg import ModelError, ModelWarning, datasets, fit, priors
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning")
 SEED = dict(seed=1)
 GALAXIES = pd.DataFrame({"y": datasets.load("galaxies").iloc[:, 0] / 1000})
 DEATHS = pd.DataFrame({"y": np.arange(10), "days": [162, 267, 271, 185, 111, 61, 27, 8, 3, 1]})
-"""Daily death notices (Hasselblad, 1969)."""
+"""The number of days with each count of death notices."""
 
 
 def simulated(n=120):
@@ -88,15 +88,20 @@ def test_sticks_give_back_the_weights(sizes):
 
 
 def test_maximum_likelihood_of_the_death_notices():
-    """Titterington, Smith and Makov (1985) give means of 1.256 and 2.663, and a first weight of 0.360."""
+    def deviance(p):
+        return -2 * DEATHS.days @ np.log(stats.poisson.pmf(DEATHS[["y"]], p[:2]) @ [p[2], 1 - p[2]])
+
+    *means, weight = optimize.minimize(deviance, [1, 3, 0.5], method="Nelder-Mead", tol=1e-8).x
     table = fit("y ~ 1", DEATHS, family=Mixture("poisson"), freq="days").tables["ParameterEstimates"]
-    np.testing.assert_allclose(np.exp(table.Estimate[:2]), [1.256, 2.663], atol=1e-3)
-    np.testing.assert_allclose(table.Estimate[2:], [0.360, 0.640], atol=1e-3)
+    np.testing.assert_allclose(np.exp(table.Estimate[:2]), means, atol=1e-3)
+    np.testing.assert_allclose(table.Estimate[2:], [weight, 1 - weight], atol=1e-3)
     assert table.StdErr["Weight_1"] == pytest.approx(table.StdErr["Weight_2"])
 
 
 @pytest.mark.parametrize(("k", "loglike"), [(2, -220.058), (3, -203.179), (4, -197.454)])
 def test_several_starts_reach_the_highest_sound_maximum(k, loglike):
+    # Each is the best of 50 random starts of optimize.minimize(minus_loglike, start, bounds=...), over the means, the
+    # SDs (0.1 to 20) and the weights' logits. At each, no SD is under 0.42.
     assert fit("y ~ 1", GALAXIES, family=Mixture("normal", k)).model.ml.loglike > loglike - 1e-3
 
 
