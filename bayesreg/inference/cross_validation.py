@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from typing import NamedTuple
 
@@ -97,12 +98,11 @@ def _smoothed_weights(loglike: Floats, efficiency: float) -> tuple[Floats, float
 
     if np.ptp(loglike) < 1e-9:
         return -loglike - _log_sum(-loglike), -math.inf
-    try:
-        with np.errstate(all="ignore"):
-            log_weights, k = array_stats.psislw(loglike, r_eff=efficiency)  # It negates the log likelihood itself.
-    except ValueError:  # The whole tail is one repeated draw.
-        return -loglike - _log_sum(-loglike), math.inf
-    return log_weights, float(k)
+    with contextlib.suppress(ValueError), np.errstate(all="ignore"):
+        log_weights, k = array_stats.psislw(loglike, r_eff=efficiency)  # It negates the log likelihood itself.
+        if not np.isnan(log_weights).any():
+            return log_weights, float(k)
+    return -loglike - _log_sum(-loglike), math.inf  # Much of the tail, or all of it, is one repeated draw.
 
 
 def _log_sum(values: Floats) -> float:
