@@ -9,7 +9,7 @@ import os
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
 
@@ -21,6 +21,7 @@ from .exports.saving import ARGUMENTS, RUN, parameter_names, settled
 from .exports.vetting import Vetter
 from .options import Options, read_options, read_table_options
 from .parallel import one_blas_thread
+from .posterior.queries import Probability
 from .posterior.tables import Tables
 from .report.plots.kinds import STANDARD
 from .results import Result
@@ -103,6 +104,21 @@ class _Restored(Summary):
     """The tables and draws of a result that had no formula."""
 
     _tail_indices: Mapping[str, float] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        """The methods that a fit adds to a summary say why they cannot work."""
+        if name.startswith("_") or not callable(getattr(Result, name, None)):
+            raise AttributeError(f"A loaded result with no formula has no attribute {name!r}.")
+        return lambda *arguments, **options: self._refuse(f"{name}()")
+
+    def prob(self, expr: str, mcse: float | None = None) -> Probability:
+        return super().prob(expr) if mcse is None else self._refuse("prob(mcse=)")
+
+    def _refuse(self, what: str) -> NoReturn:
+        raise ModelError(
+            f"{what} needs the model, but a result with no formula is saved as its tables and draws alone. "
+            "Call it on the result of a new fit."
+        )
 
 
 @dataclasses.dataclass(frozen=True)

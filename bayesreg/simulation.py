@@ -17,6 +17,7 @@ from .design import caller_scope, gather, parse
 from .design.expressions import syntax_tree
 from .errors import ModelError, Notes, listing, unknown, warn
 from .fitting import fit, fit_model
+from .inference.refits import hurry
 from .options import Options, read_options
 from .posterior.convergence import least_ess
 from .results import Result
@@ -67,8 +68,8 @@ class _Trial:
         spec = gather(self.formula, data, self.scope, self.family.columns, **self.arguments)
         request = Request(spec, self.family, self.link)
         model = request.model(notes)
-        if self.options and not self.options.sampling:
-            model.small_sampler = None  # Go straight to the fastest exact sampler, as a large model does.
+        if self.options:
+            hurry(model, self.options)
         result = fit_model(model, self.options and reseeded(self.options, seed), request)
         for _ in range(0 if result.independent else self.extensions):
             if all(least_ess(chains, _ENOUGH_ESS) >= _ENOUGH_ESS for chains in result.chains.values()):

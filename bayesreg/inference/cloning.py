@@ -30,7 +30,7 @@ from ..report.findings import Findings
 from ..report.plots import sensitivity as plots
 from ..samplers import rule
 from .outcome import has_pointwise_terms
-from .refits import hurried, refit_options
+from .refits import hurry, refit_options
 
 MOST_ROWS = 2_000_000
 _LEAST_RATE, _LEAST_ESS = 0.5, 100
@@ -142,5 +142,6 @@ def _tiled(design: Design, k: int, own_strata: bool) -> Design:
 def _draws(posterior: Posterior, model: Model) -> dict[str, Floats]:
     """Under the fit's own prior: a default that is worked out from the data must not change with k."""
     options = refit_options(posterior.options, {})
-    run = rule.sample(hurried(model, options), posterior.prior, options)
+    hurry(model, options)
+    run = rule.sample(model, posterior.prior, options)
     return {name: values.copy() for name, values in model.publish(run.x).items()}

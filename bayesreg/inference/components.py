@@ -12,19 +12,20 @@ from ..analysis import Posterior
 from ..arrays import Floats
 from ..errors import ModelError
 from ..models.distributions import Observed
+from .outcome import without_groups
 from .predictor import in_blocks, take
 
 _CURVE_DRAWS, _CURVE_ROWS, _CURVE_POINTS = 400, 60, 240
 
 
 def is_mixture(model: Any) -> bool:
-    return hasattr(getattr(model, "base", model), "component_names")
+    return hasattr(without_groups(model), "component_names")
 
 
 def _mixture(posterior: Posterior) -> Any:
     if not is_mixture(posterior.model):
         raise ModelError("Memberships are for families.Mixture, 'zip' and 'zinb'. This model has no components.")
-    return getattr(posterior.model, "base", posterior.model)
+    return without_groups(posterior.model)
 
 
 def memberships(posterior: Posterior) -> pd.DataFrame:

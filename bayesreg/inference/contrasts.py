@@ -18,7 +18,7 @@ from ..errors import ModelError, unknown
 from ..models.choice import ChoiceModel
 from ..models.mixtures.finite import MixtureModel
 from .estimable import require_estimable
-from .outcome import outcome, without_groups
+from .outcome import has_pointwise_terms, outcome, without_groups
 from .prediction import presented, require_room
 from .predictor import Predictor, regression
 from .ratios import MOST_RATIOS, ratios
@@ -34,6 +34,8 @@ def contrast(
         raise ModelError(
             "A change in every alternative of a set cancels. Compare shares() for two versions of the data."
         )
+    if not has_pointwise_terms(model):
+        raise ModelError("A Cox model has no mean response to contrast. Use hazard_ratios(), survival() or rmst().")
     if scale not in ("difference", "ratio"):
         raise unknown("scale", scale, ("difference", "ratio"))
     require_predictor(design, column)

@@ -29,11 +29,11 @@ def refit(posterior: Posterior, changes: Mapping[str, Any]) -> Posterior:
         model.base = copy.copy(model.base)
         model.base.notes = model.notes
     options = refit_options(posterior.options, changes)
-    return Posterior.sample(hurried(model, options), options)
+    hurry(model, options)
+    return Posterior.sample(model, options)
 
 
-def hurried(model: Model, options: Options) -> Model:
-    """Unless a sampler was asked for, a refit goes straight to the fastest exact one, as a large model does."""
+def hurry(model: Model, options: Options) -> None:
+    """Unless a sampler was asked for, the model is to go straight to the fastest exact one, as a large model does."""
     if not options.sampling:
         model.small_sampler = None
-    return model

@@ -11,12 +11,13 @@ from ..analysis import Posterior
 from ..errors import ModelError
 from ..io.tables import as_frame
 from ..models.choice import ChoiceModel
+from .outcome import without_groups
 from .prediction import frequencies, predict, presented
 from .predictor import Predictor
 
 
 def shares(posterior: Posterior, by: str, new: Any, effects: str, draws: bool) -> pd.DataFrame:
-    base = getattr(posterior.model, "base", posterior.model)
+    base = without_groups(posterior.model)
     if not isinstance(base, ChoiceModel):
         raise ModelError("Choice shares are for families.Choice.")
     if not isinstance(by, str):

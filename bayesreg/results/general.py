@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ..inference import components, shares
+from ..inference.outcome import without_groups
 from ..models.choice import ChoiceModel
 from ..models.proportion import ProportionModel
 from ..report.plots import fitted
@@ -34,7 +35,7 @@ class ComponentMethods(Fitted):
         return shares.shares(self.posterior, by, new, effects, draws)
 
     def _own_plots(self) -> dict[str, Callable[..., Any]]:
-        model, plots = getattr(self.model, "base", self.model), super()._own_plots()
+        model, plots = without_groups(self.model), super()._own_plots()
         if components.is_mixture(model):
             plots["mixture"] = lambda alpha=0.05: fitted.mixture(*components.density(self.posterior), alpha)
         elif isinstance(model, ChoiceModel):

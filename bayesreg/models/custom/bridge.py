@@ -6,7 +6,7 @@ import ctypes
 import functools
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -105,6 +105,11 @@ class Function:
         """Whether Numba compiles it, so that it needs no interpreter."""
         self.failures: list[Floats] = []
         self.interruption: BaseException | None = None
+
+    def __reduce__(self) -> NoReturn:
+        raise ModelError(
+            "A result of mcmc holds addresses in this process, so it cannot be pickled. Pass on its outpost, or save()."
+        )
 
     def call(self, x: Floats) -> Any:
         """For one set of parameters. It raises whatever the function does."""

@@ -14,7 +14,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ... import limits
 from ...arrays import Floats
 from ...design import Rows
 from ...errors import ModelError, unknown
@@ -100,10 +99,6 @@ class GroupedModel(Regression):
         return [np.append(start, x[self.inner :]) for start in self.base.starts()] if self.inner else [x]
 
     def prior(self, options: Options) -> JointPrior:
-        kept = options.nchain * (options.nmc + options.nbi * options.keep_burnin) // options.thin
-        limits.require_memory(
-            kept * self.width, f"{kept:,} draws of {self.width:,} parameters and effects", "Lower nmc, or raise thin."
-        )
         return priors.joint_prior(self, options)
 
     def _base_prior(self, prior: JointPrior) -> JointPrior:
