@@ -7,6 +7,7 @@ from scipy import special, stats
 from support import agrees, assert_agrees, quadrature, value
 
 from bayesreg import ModelError, ModelWarning, datasets, families, fit, priors
+from bayesreg.inference.evidence import log_marginal
 
 SCHOOLS, SLEEP, CBPP = map(datasets.load, ("schools", "sleepstudy", "cbpp"))
 BUGS = priors.Gamma(shape=0.001, rate=0.001, on="precision")
@@ -260,3 +261,24 @@ def test_a_response_that_is_constant_within_groups_is_refused():
 def test_too_many_draws_are_refused():
     with pytest.raises(ModelError, match="raise thin"):
         schools(nmc=10**11)
+
+
+@pytest.mark.parametrize("levels, prior_sd", [(8, 6.3), (48, 2.35), (48, 2.6)])
+def test_a_large_sd_can_explain_a_conflict_away(levels, prior_sd):
+    """Either the intercept leaves its prior, or it stays there and all the effects shift."""
+    y = 59 + np.tile([0.0, 0.4, 0.1, 0.6, -0.1, 0.3, 0.5, 0.2], levels // 8)
+    bayes = dict(seed=1, coeffprior=priors.Normal(sd=prior_sd), groupprior=priors.HalfCauchy(scale=1))
+    result = fit("y ~ 1 + (1 | g)", dict(y=y, s=np.full(levels, 0.1), g=range(levels)), se="s", bayes=bayes)
+
+    def log_density(t):
+        variance = np.exp(2 * t) + 0.01
+        within = -(levels - 1) / 2 * np.log(variance) - levels * y.var() / 2 / variance
+        mean = stats.norm.logpdf(y.mean(), 0, np.sqrt(variance / levels + prior_sd**2))
+        return within + mean + t - np.log1p(np.exp(2 * t))
+
+    t = np.linspace(-14, 9, 4601)
+    assert result.converged
+    assert_agrees(np.log(result.outpost["sd(g)"]), *quadrature(log_density, t)[0])
+    evidence = special.logsumexp(log_density(t)) + np.log(0.005 * 2 / np.pi / np.sqrt(levels))
+    estimate = log_marginal(result.posterior)
+    assert abs(estimate - evidence + (levels - 1) / 2 * np.log(2 * np.pi)) < 4.5 * estimate.mcse

@@ -54,7 +54,7 @@ def log_marginal(posterior: Posterior) -> MonteCarlo:
         proposed = np.concatenate([batch.logp - batch.logq for batch in batches])
         wanted = _DRAWS // 8 if proposal.efficiency > 0.5 else _DRAWS
         thinned = x[:, :: max(1, x.shape[0] * x.shape[1] // wanted)]
-        z = np.array([target.locate(draw) for chain in thinned for draw in chain])
+        z = target.locate_draws(thinned.reshape(-1, x.shape[2]), rng)
         sampled = target.log_density(z)[0] - log_densities(proposal.table, z)
     value, error = bridge(proposed, sampled.reshape(len(thinned), -1))
     value += target.log_volume

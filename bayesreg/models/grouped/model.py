@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import itertools
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from numbers import Real
@@ -22,10 +20,11 @@ from ...posterior import convergence
 from ...priors.joint import JointPrior
 from ...targets.base import Target
 from ...targets.dense import DenseTarget
-from ...targets.grouped import search
+from ...targets.grouped import valleys
 from ...targets.grouped.factors import Factor
 from ...targets.grouped.mixture import MixtureTarget
 from ...targets.grouped.target import GroupedTarget
+from ...targets.modes import mixture_variants
 from ..base import Estimate, Model
 from ..regression import Regression
 from . import conflict, mixing, priors, terms
@@ -106,27 +105,21 @@ class GroupedModel(Regression):
         return replace(prior, parameters=self.base.parameters, assignments=own)
 
     def target(self, prior: JointPrior) -> Target:
-        if (count := math.prod(len(a.components) for a in prior.assignments)) > MOST_COMBINATIONS:
-            raise ModelError(
-                f"The Mixture priors have {count:,} combinations of components, and with random effects the limit is "
-                f"{MOST_COMBINATIONS}. Give a Mixture only to the coefficients that need one."
-            )
         parts = []
-        for chosen in itertools.product(*(a.components for a in prior.assignments)):
-            own = (replace(a, prior=part, log_weight=w) for a, (w, part) in zip(prior.assignments, chosen))
-            parts.append(self._whitened(replace(prior, assignments=tuple(own))))
-            conflict.refuse_two_modes(parts[-1].prior, parts[-1], self._whitened)
-        return MixtureTarget(tuple(parts), prior) if count > 1 else parts[0]
+        for variant in mixture_variants(prior, MOST_COMBINATIONS, " with random effects"):
+            sides = self._whitened(variant)
+            priors.check_mass_near_zero(self, variant, sides[0])
+            conflict.refuse_two_modes(variant, sides[0], lambda wide: self._whitened(wide)[0])
+            parts += sides
+        return MixtureTarget(tuple(parts), prior) if len(parts) > 1 else parts[0]
 
-    def _whitened(self, prior: JointPrior) -> GroupedTarget:
+    def _whitened(self, prior: JointPrior) -> list[GroupedTarget]:
         own = self._base_prior(prior)
         dense = self.base.target(own) if self.inner else self.base.target_at(np.zeros(0), own)
         assert isinstance(dense, DenseTarget)
         start = self.starts()[0]
         start[self.inner :] = Model.within(self, start, prior.bounds)[self.inner :]
-        target = search.whiten(dense, self.factors, prior, start, self.absorbed)
-        priors.check_mass_near_zero(self, prior, target)
-        return target
+        return valleys.whiten_sides(dense, self.factors, prior, start, self.absorbed)
 
     def eta(self, x: Floats) -> Floats:
         """The likelihood's predictors, with a row for each draw."""
