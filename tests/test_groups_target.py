@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
+from support import assert_agrees, quadrature
 
 from bayesreg import families, fit, priors
 from bayesreg.options import read_options
@@ -83,3 +84,20 @@ def test_the_spline_rises_smoothly(steps, z):
     points = np.cumsum(steps)
     (below, *_), (_, slope, _), (above, *_) = (spline(points, z + h) for h in (-1e-6, 0, 1e-6))
     assert slope > 0 and (above - below) / 2e-6 == pytest.approx(slope, rel=1e-3)
+
+
+def test_a_large_dispersion_can_explain_a_conflict_away():
+    """The SD's prior is too light-tailed to take up the conflict, so the second mode is the dispersion's."""
+    y = np.array([[59.3, 59.2], [59.1, 59.4], [59.2, 59.1], [58.6, 58.7]])
+    bayes = dict(seed=1, coeffprior=priors.Normal(sd=6.6), groupprior=priors.HalfNormal(sd=1))
+    result = fit("y ~ 1 + (1 | g)", dict(y=y.ravel(), g=np.repeat(range(4), 2)), bayes=bayes)
+
+    def log_density(u, t):
+        variance = np.exp(2 * t) + np.exp(u) / 2
+        within = -2 * u - y.var(axis=1).sum() / np.exp(u)
+        between = -1.5 * np.log(variance) - 2 * y.mean(axis=1).var() / variance
+        return within + between + stats.norm.logpdf(y.mean(), 0, np.sqrt(variance / 4 + 6.6**2)) + t - np.exp(2 * t) / 2
+
+    assert 0.05 < result.prob("Intercept > 50") < 0.95
+    exact = quadrature(log_density, np.linspace(-9, 16, 500), np.linspace(-12, 3, 300))
+    assert_agrees(np.log(result.outpost["Dispersion"]), *exact[0])
