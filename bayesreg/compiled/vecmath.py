@@ -154,7 +154,7 @@ def _log(x: float) -> float:
 @compiled_as(log1p)
 def _log1p(x: float) -> float:
     u = 1.0 + x
-    return log(u) + ((x - (u - 1.0)) / u if (u > 0.0) & (u < 1e17) else 0.0)
+    return log(u) + ((x - (u - 1.0)) * (2.0 - u) if (u > 0.0) & (u < 2.0) else 0.0)  # 2 - u stands in for 1 / u.
 
 
 @compiled_as(log1p_unit)

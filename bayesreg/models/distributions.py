@@ -66,7 +66,7 @@ def _poisson(o: Observed, pool: Pool) -> tuple[Floats, ...]:
 
 def _negative_binomial(o: Observed, pool: Pool) -> tuple[Floats, ...]:
     mean, count = pool.mean(o.y, 1.0)
-    return mean, count, o.weight[pool.first], mean
+    return mean, count, o.weight[pool.first], 1 / o.weight[pool.first]
 
 
 def _binomial(o: Observed, pool: Pool) -> tuple[Floats, ...]:

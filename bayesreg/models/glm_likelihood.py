@@ -48,9 +48,9 @@ def poisson(mean: Any, y: Any, weight: Any, _: Any, __: Any, phi: Any) -> Any:
 
 
 @inline
-def negative_binomial(mean: Any, y: Any, count: Any, weight: Any, _: Any, phi: Any) -> Any:
+def negative_binomial(mean: Any, y: Any, count: Any, weight: Any, inverse_weight: Any, phi: Any) -> Any:
     mu, _slope, log_mu, slope, _log_rest, _rest_slope = mean
-    size, ratio = weight * (1.0 / phi), mu * phi / weight
+    size, ratio = weight * (1.0 / phi), mu * phi * inverse_weight
     log_growth, shrunk = log1p(ratio), count / (1.0 + ratio)
     by_phi = (count * size * log_growth - (y + size) * ratio * shrunk) / phi
     return (

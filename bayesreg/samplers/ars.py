@@ -14,6 +14,7 @@ import numpy as np
 from ..arrays import Floats
 from ..compiled.jit import helper, inline, kernel
 from ..compiled.linalg import add_rows, copy, dot, fill
+from ..compiled.vecmath import exp, expm1, log1p
 from ..targets.base import DENSITY
 from ..targets.dense import DenseTarget
 from ..targets.dense_kernels import GIVEN_ETA, State
@@ -110,8 +111,8 @@ def _build(hull: Floats, count: int, lower: float, upper: float) -> None:
     total = 0.0
     for k in range(count):
         steep, width = abs(hull[SLOPE, k]), hull[EDGE, k + 1] - hull[EDGE, k]
-        hull[FALL, k] = 1.0 if width == np.inf else -np.expm1(-steep * width)
-        height = 1.0 if top - hull[MASS, k] == 0.0 else np.exp(hull[MASS, k] - top)
+        hull[FALL, k] = 1.0 if width == np.inf else -expm1(-steep * width)
+        height = 1.0 if top - hull[MASS, k] == 0.0 else exp(hull[MASS, k] - top)
         total += height * (hull[FALL, k] / steep if steep > 0.0 else width)
         hull[MASS, k] = total
 
@@ -125,7 +126,7 @@ def _draw(hull: Floats, count: int, first: float, second: float) -> tuple[float,
     slope = hull[SLOPE, k]
     if slope == 0.0:
         return hull[EDGE, k] + second * (hull[EDGE, k + 1] - hull[EDGE, k]), k
-    return hull[EDGE, k + (slope > 0.0)] + np.log1p(-second * hull[FALL, k]) / slope, k
+    return hull[EDGE, k + (slope > 0.0)] + log1p(-second * hull[FALL, k]) / slope, k
 
 
 @inline
