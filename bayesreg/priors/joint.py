@@ -124,6 +124,11 @@ class JointPrior:
                     raise ModelError(f"{assignment.prior!r} allows no value that {self.parameters[j].name} can take.")
         return bounds
 
+    @functools.cached_property
+    def transformed(self) -> list[int]:
+        """The parameters with a bound, which are sampled on another scale."""
+        return np.flatnonzero(np.isfinite(self.bounds).any(axis=0)).tolist()
+
     @property
     def log_concave(self) -> bool:
         """Whether the prior is known to be log-concave in the coordinates that are sampled."""

@@ -139,8 +139,8 @@ class DenseTarget(Target):
     def parameters(self, z: Floats) -> tuple[Floats, Floats]:
         x = z @ self.root.T + self.center
         jacobian = np.full(len(z), -self._jeffreys_constant)
-        with np.errstate(all="ignore"):
-            for j in np.flatnonzero(np.isfinite(self.prior.bounds).any(axis=0)):
+        for j in self.prior.transformed:
+            with np.errstate(all="ignore"):
                 x[:, j], _, log_slope, _ = natural(x[:, j].copy(), *self.prior.bounds[:, j])
                 jacobian += log_slope
         return x, jacobian
@@ -172,7 +172,7 @@ class DenseTarget(Target):
         if self.prior.jeffreys or self.barrier or len(z) < 8:
             return super().log_density(z)
         pairs = -(-len(z) // int(np.clip(2e7 / self.batch_cost, 256, 8192)))
-        step = -(-len(z) // (2 * pairs)) if len(z) * self.batch_cost > 1e6 else len(z)
+        step = -(-len(z) // (2 * pairs)) if len(z) * self.batch_cost > 3e6 else len(z)
         parts = spread(self._batch, [z[start : start + step] for start in range(0, len(z), step)])
         return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
 
