@@ -6,6 +6,7 @@ import contextlib
 import functools
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
@@ -51,7 +52,9 @@ def spread(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     tasks = list(items)
     if len(tasks) < 2 or getattr(_local, "serial", False) or thread_count() == 1:
         return [function(task) for task in tasks]
-    return list(_pool(thread_count(), os.getpid()).map(serial()(lambda task: function(task)), tasks))
+    # Libraries silence warnings with `catch_warnings`. Threads that overlap in it would leave them silenced for good.
+    with warnings.catch_warnings():
+        return list(_pool(thread_count(), os.getpid()).map(serial()(lambda task: function(task)), tasks))
 
 
 @functools.cache

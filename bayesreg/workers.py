@@ -6,6 +6,7 @@ import contextlib
 import math
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, as_completed
 from dataclasses import replace
@@ -50,7 +51,8 @@ def reseeded(options: Options, seed: int) -> Options:
 
 def run_all(function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any, show_progress: bool) -> list[Any]:
     """The function's outcome for each task, in order, or a `Failure`. The user's executor is left running."""
-    with progress(len(tasks), show_progress, "Fitting") as tick, one_blas_thread():
+    # As in `spread`, threads must not leave the warning filters changed.
+    with progress(len(tasks), show_progress, "Fitting") as tick, one_blas_thread(), warnings.catch_warnings():
         if executor is not None:
             return _collect(function, tasks, executor, tick)
         outcomes: list[Any] = []

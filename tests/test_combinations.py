@@ -6,6 +6,7 @@ Every model meets the main arguments, and a share of the rest. BAYESREG_EVERY_CE
 import os
 import subprocess
 import sys
+import threading
 import warnings
 
 import cloudpickle
@@ -18,6 +19,8 @@ from support import value
 import bayesreg
 from bayesreg import ModelError, fit
 from bayesreg.inference.cross_validation import _smoothed_weights
+from bayesreg.parallel import spread
+from bayesreg.workers import run_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning")
 EVERY_CELL = bool(os.environ.get("BAYESREG_EVERY_CELL"))
@@ -175,6 +178,25 @@ def test_a_loaded_summary_says_why_it_cannot_go_on(tmp_path):
 def test_a_result_that_calls_python_does_not_leave_its_process():
     with pytest.raises(ModelError, match="save"):
         cloudpickle.dumps(OTHERS["mcmc"](SHORT))
+
+
+@pytest.mark.parametrize("run", [spread, lambda function, tasks: run_all(function, tasks, None, False)])
+def test_threads_do_not_leave_warnings_silenced(run, monkeypatch):
+    """The second thread saves the first one's filters, and is the last to restore what it saved."""
+    monkeypatch.setenv("BAYESREG_THREADS", "2")
+    entered, overlapped, left = (threading.Event() for _ in range(3))
+
+    def silence(second):
+        assert not second or entered.wait(30)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            (overlapped if second else entered).set()
+            assert (left if second else overlapped).wait(30)
+        left.set()
+
+    before = list(warnings.filters)
+    assert run(silence, [False, True]) == [None, None]
+    assert warnings.filters == before
 
 
 def test_results_go_on_in_another_process():
