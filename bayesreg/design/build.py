@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,10 @@ class Group:
     codes: Ints
     effects: list[str] = field(default_factory=list)
     matrix: Floats = field(default_factory=lambda: np.empty((0, 0)))
+
+    def take(self, index: Ints) -> Group:
+        """Some of the rows, or repeats of them, with all the levels."""
+        return replace(self, codes=self.codes[index], matrix=self.matrix[index] if self.effects else self.matrix)
 
 
 @dataclass(frozen=True)
@@ -86,6 +91,19 @@ class Design:
     def frame(self) -> pd.DataFrame:
         """The rows used, as they were given."""
         return self.spec.data.take(self.positions)
+
+    def take(self, index: Ints) -> Design:
+        """Some of the rows, or repeats of them. Transforms keep their centres and scales, and groups their levels."""
+        new = copy.copy(self)
+        for cached in ("matrix", "frame"):
+            vars(new).pop(cached, None)
+        new.size, new.positions, new.labels = len(index), self.positions[index], self.labels[index]
+        new.weight, new.freq, new.se = self.weight[index], self.freq[index], self.se[index]
+        new.pattern, new.offset = self.pattern[index], self.offset[index]
+        new.response = {role: values[index] for role, values in self.response.items()}
+        new.columns = {name: values[index] for name, values in self.columns.items()}
+        new.strata, new.groups = self.strata and self.strata.take(index), [group.take(index) for group in self.groups]
+        return new
 
     def evaluate(self, text: str) -> Any:
         return evaluate(text, self.columns, self.size, self.spec.scope, self._state)

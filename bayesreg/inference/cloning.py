@@ -119,23 +119,14 @@ def _tiled(design: Design, k: int, own_strata: bool) -> Design:
 
     def apart(group: Group) -> Group:
         levels = [(count, level) for count in range(k) for level in group.levels]
-        matrix = group.matrix[index] if group.effects else group.matrix
-        return replace(group, levels=levels, codes=group.codes[index] + number * len(group.levels), matrix=matrix)
+        return replace(group, levels=levels, codes=group.codes + number * len(group.levels))
 
-    new = copy.copy(design)
-    for cached in ("matrix", "frame"):
-        vars(new).pop(cached, None)
-    for name in ("positions", "labels", "weight", "freq", "se", "pattern", "offset"):
-        setattr(new, name, getattr(design, name)[index])
-    new.size, new.groups = len(index), [apart(group) for group in design.groups]
-    new.response = {role: values[index] for role, values in design.response.items()}
-    new.columns = {name: values[index] for name, values in design.columns.items()}
+    new = design.take(index)
+    new.groups = [apart(group) for group in new.groups]
     for name in design.spec.extra:
         new.columns[name] = (pd.factorize(design.columns[name])[0][index] + number * design.size).astype(float)
     if own_strata:
-        new.strata = apart(design.strata or Group("copy", [0], np.zeros(design.size, np.int64)))
-    elif design.strata:
-        new.strata = replace(design.strata, codes=design.strata.codes[index])
+        new.strata = apart(new.strata or Group("copy", [0], np.zeros(new.size, np.int64)))
     return new
 
 

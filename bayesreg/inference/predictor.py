@@ -46,8 +46,7 @@ def in_blocks(function: Callable[[slice], R], rows: int, draws: int) -> Iterator
 
 def take(rows: Rows, index: Ints) -> Rows:
     """Some of the rows, or repeats of them. Groups and strata keep all their levels."""
-    strata = rows.strata and replace(rows.strata, codes=rows.strata.codes[index])
-    groups = [replace(group, codes=group.codes[index], matrix=group.matrix[index]) for group in rows.groups]
+    strata, groups = rows.strata and rows.strata.take(index), [group.take(index) for group in rows.groups]
     columns = {name: values[index] for name, values in rows.columns.items()}
     return Rows(rows.labels[index], columns, rows.matrix[index], rows.offset[index], strata, groups)
 
