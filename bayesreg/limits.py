@@ -7,7 +7,7 @@ import os
 from .errors import ModelError
 
 COEFFICIENTS = 2_000
-DEFAULT_JEFFREYS = 150
+DEFAULT_JEFFREYS = 500
 """The most coefficients for which Jeffreys' prior, a determinant at every step, is taken without being asked for."""
 FORMULA_TERMS = 5_000
 MIXTURE_COMBINATIONS = 256

@@ -24,7 +24,7 @@ from .results import Result
 from .workers import Failure, own_seed, reseeded, run_all, stream
 
 DEFAULTS = {"nbi": 200, "nmc": 5000}
-"""A chain that starts at the mode needs little burn-in, and error between replicates dwarfs that within one."""
+"""Error between replicates dwarfs that within one. A single chain from the mode, tuned beforehand, has no burn-in."""
 _ENOUGH_ESS, _MOST_EXTENSIONS = 2000, 3
 """Unless `nmc` is given, a chain that is short of this ESS goes on."""
 _TAKEN = ("Replicate", "Look", "Notes", "Error")
@@ -139,7 +139,8 @@ def simulate(
     sampled = bayes is not None and bayes is not False
     options = _options(bayes if sampled else True, seed)
     extensions = _MOST_EXTENSIONS if sampled and "nmc" not in options.given else 0
-    options = read_options(DEFAULTS | options.given)
+    from_mode = options.nchain == 1 and not (options.initial or options.initialmle or options.keep_burnin)
+    options = read_options(DEFAULTS | ({"nbi": 0} if from_mode else {}) | options.given)
     conditions = _conditions(prob, keep is not None, sampled)
     family, link = families.find(fit_options.pop("family", "normal")), fit_options.pop("link", None)
     parsed, variables = parse(formula), caller_scope()

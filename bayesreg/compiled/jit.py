@@ -152,7 +152,9 @@ def _build(function: Any, argument_types: tuple[Any, ...], variant: str, allocat
 
 
 def _types(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
-    import numba
+    """This is where Numba is first imported, which two threads cannot safely do at once."""
+    with _lock:
+        import numba
 
     return tuple(numba.typeof(argument) for argument in arguments)
 
@@ -185,9 +187,9 @@ def pointer(function: Callable[..., Any], example: tuple[Any, ...], variant: str
     `example` has arguments of the right types, and `variant` tells closures of one function apart. The function may
     not allocate. Python calls it as `.call(...)`.
     """
+    dispatcher = _build(function, _types(example), variant, allocates=False, cache=cache)
     from numba.core import types
 
-    dispatcher = _build(function, _types(example), variant, allocates=False, cache=cache)
     (result,) = dispatcher.overloads.values()
     address = result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
 

@@ -67,7 +67,8 @@ def ensure_posterior(model: GLM, prior: JointPrior, choice: Choice, default: Boo
                     "coeffprior=priors.Normal(sd=2.5) or 'jeffreys'."
                 )
             prior = _with_jeffreys(model, replace(prior, title="Jeffreys' Prior"), conditional=False)
-            model.notes.add(f"{cause} Jeffreys' prior is used for the coefficients.")
+            slow = " With this many it may take minutes; a normal prior or (1 | id) is far quicker."
+            model.notes.add(f"{cause} Jeffreys' prior is used for the coefficients.{slow * (prior.coefficients > 100)}")
         else:
             prior = model.with_weak_prior(prior, default, model.typical, WEAK_SPREAD, step=2 * WEAK_SPREAD)
             if left := model.unbounded(prior):
