@@ -220,4 +220,4 @@ def test_the_weak_prior_under_separation_is_not_vague_for_a_rare_level():
 
 def test_a_separated_factor_with_many_levels_is_pointed_to_a_random_effect():
     with pytest.raises(ModelError, match=r"\(1 \| id\)"):
-        prior_of("y ~ C(k)", {"k": np.arange(160), "y": np.arange(160) % 9}, "poisson")
+        prior_of("y ~ C(k)", {"k": np.arange(510), "y": np.arange(510) % 9}, "poisson")

@@ -34,6 +34,8 @@ def _options(reorder: bool = True, allocates: bool = False) -> dict[str, Any]:
 
 
 def _register(function: Callable[..., Any], compiled: Callable[..., Any], **options: Any) -> None:
+    options["no_cfunc_wrapper"] = True  # Only a `pointer` is called through one, and each takes time to compile.
+
     def register() -> None:
         from numba.extending import overload
 
@@ -140,7 +142,8 @@ def _build(function: Any, argument_types: tuple[Any, ...], variant: str, allocat
         warnings.simplefilter("ignore", numba.NumbaExperimentalFeatureWarning)
         while _pending:
             _pending.pop(0)()
-        dispatcher = numba.njit(nogil=True, pipeline_class=_self_contained(), **_options(allocates=allocates))(named)
+        options = _options(allocates=allocates) | {"nogil": True, "no_cfunc_wrapper": allocates}
+        dispatcher = numba.njit(pipeline_class=_self_contained(), **options)(named)
         if cache:
             try:
                 dispatcher.enable_caching()

@@ -41,16 +41,17 @@ def _compiled(row: Callable[..., Any], normaliser: Callable[..., Any]) -> Any:
     ) -> float:
         extra, phi = max(aux[len(aux) - 1], 1e-300), aux[0] if len(aux) > 1 else 1.0
         log_extra, log_rest = log(extra), log1p(-extra)
-        y, b, c, count = data.rows[0, first:], data.rows[1, first:], data.rows[2, first:], data.rows[4, first:]
+        y, b, c, d = data.rows[0, first:], data.rows[1, first:], data.rows[2, first:], data.rows[3, first:]
+        count = data.rows[4, first:]
         total = by_phi = by_extra = 0.0
         if order == VALUE:
             for i in range(len(eta)):
-                value = row(exponential(min(eta[i], 300.0)), y[i], b[i], c[i], 0.0, phi)[0]
+                value = row(exponential(min(eta[i], 300.0)), y[i], b[i], c[i], d[i], phi)[0]
                 total += count[i] * inflated(value, y[i] == 0.0, log_extra, log_rest)[0]
         else:
             scores, weights = out[SCORE], out[WEIGHT]
             for i in range(len(eta)):
-                value, score, weight, slope = row(exponential(min(eta[i], 300.0)), y[i], b[i], c[i], 0.0, phi)
+                value, score, weight, slope = row(exponential(min(eta[i], 300.0)), y[i], b[i], c[i], d[i], phi)
                 value, own = inflated(value, y[i] == 0.0, log_extra, log_rest)
                 scores[i] = count[i] * own * score
                 weights[i] = count[i] * own * max(weight - (1.0 - own) * score * score, 0.1 * weight)
