@@ -142,7 +142,7 @@ def _build(function: Any, argument_types: tuple[Any, ...], variant: str, allocat
         warnings.simplefilter("ignore", numba.NumbaExperimentalFeatureWarning)
         while _pending:
             _pending.pop(0)()
-        options = _options(allocates=allocates) | {"nogil": True, "no_cfunc_wrapper": allocates}
+        options: dict[str, Any] = _options(allocates=allocates) | {"nogil": True, "no_cfunc_wrapper": allocates}
         dispatcher = numba.njit(pipeline_class=_self_contained(), **options)(named)
         if cache:
             try:
