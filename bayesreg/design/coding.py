@@ -15,11 +15,9 @@ import pandas as pd
 from ..arrays import Floats, Ints, distinct_rows
 from .columns import as_numbers
 from .expressions import inside, names_in, parts, per_row, value_of
-from .factors import Factors, Learning, check_width, factor_column, factor_columns
+from .factors import Factors, Learning, check_width
 from .formula import term_names, terms
 from .via_formulaic import Encoder
-
-__all__ = ["Coding", "factor_column", "factor_columns"]
 
 _PLAIN_FUNCTIONS = frozenset({"I", "Q", "np", "abs", "log", "log2", "log10", "exp", "exp2", "exp10"})
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 from formulaic.transforms import TRANSFORMS
 
-from ..design.coding import factor_column
 from ..design.expressions import names_in
+from ..design.factors import factor_column
 from ..design.formula import terms
 from ..errors import ModelError
 from ..options import Options

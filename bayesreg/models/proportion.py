@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import optimize, special
+from scipy import special
 
 from ..arrays import Floats
 from ..errors import ModelError, Notes
@@ -90,6 +90,8 @@ class ProportionModel(Model):
         return np.array(getattr(self.after, "weights", [1.0])), a, b
 
     def _quantile(self, share: float) -> float:
+        from scipy import optimize
+
         if isinstance(self.after, Discrete):
             return float(self.after.values[int(np.searchsorted(np.cumsum(self.after.weights), share - 1e-12))])
         weights, a, b = self._betas()

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
 
 from ...arrays import Floats
 from ...options import Options
@@ -42,6 +41,8 @@ class MeansModel(GroupedModel):
     @functools.cached_property
     def ml(self) -> Estimate:
         """The likelihood may have a maximum at 0 and another beyond, so a grid comes first."""
+        from scipy import optimize
+
         grid = np.append(0, np.geomspace(self.design.se.min() / 100, 2 * self.spread, 200))
         best = int(np.argmax([self._profile(sigma)[1] for sigma in grid[:-1]]))
         ends, settings = (grid[max(best - 1, 0)], grid[best + 1]), {"xatol": 1e-9 * grid[best + 1]}

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy import interpolate, optimize, special
+from scipy import special
 
 from ...arrays import Floats, Ints
 from ...errors import ModelError
@@ -108,6 +108,8 @@ def _at_mode(target: GroupedTarget) -> GroupedTarget:
 
     Otherwise each spline keeps to its own spread, whose long tail would drag the others along.
     """
+    from scipy import optimize
+
     count = len(target.layout.splines)
 
     def downhill(spreads: Floats) -> tuple[float, Floats]:
@@ -153,6 +155,8 @@ def _quantiles(target: GroupedTarget) -> Floats:
 
 
 def _normal_scores(points: Floats, values: Floats) -> Floats:
+    from scipy import interpolate
+
     fine = np.interp(np.arange(0, len(points) - 1, 1 / 16), np.arange(len(points)), points)
     curve = interpolate.PchipInterpolator(points, np.maximum(values - values.max(), -60))
     mass = np.exp(curve((fine[1:] + fine[:-1]) / 2)) * np.diff(fine)
