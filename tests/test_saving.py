@@ -111,7 +111,7 @@ def test_in_a_new_process(plain, path):
 
 
 def test_a_file_of_format_1_still_opens():
-    result = bayesreg.load(Path(__file__).with_name("format1.bayesreg"))
+    result = bayesreg.load(Path(__file__).with_name("format1") / "centred.bayesreg")
     assert list(result.tables["PostSummaries"].index) == ["Intercept", "g[T.a]", "center(x)", "Dispersion"]
     assert result.tables["PostSummaries"].loc["Intercept", "Mean"] == pytest.approx(result.outpost["Intercept"].mean())
     predicted = result.predict({"g": ["a"], "x": [4.5]}, draws=True).to_numpy().ravel()
