@@ -16,6 +16,6 @@ nav:
   - Writing a model: [formulas.md, options.md, priors.md]
   - Models: [glm.md, survival.md, hierarchical.md, mixtures.md, choice.md, any-likelihood.md]
   - After the fit: [diagnostics.md, draws.md, prediction.md, checking.md, sensitivity.md]
-  - Files and automation: [files.md, command-line.md, many-fits.md]
+  - Files and automation: [files.md, saving.md, command-line.md, many-fits.md]
   - Coming from: [from-sas.md, from-bugs.md]
   - Reference: [samplers.md, validation.md, performance.md, limits.md, api.md, architecture.md]

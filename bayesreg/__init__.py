@@ -3,31 +3,24 @@
 Each name is imported on first use, so a program pays only for what it calls.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+lazy from . import datasets, families, priors, sensitivity
+lazy from .by_groups import ByGroups
+lazy from .comparison import compare
+lazy from .custom import mcmc
+lazy from .errors import ModelError, ModelWarning
+lazy from .exports.coda import read_coda
+lazy from .fitting import fit
+lazy from .io.reading import read_data
+lazy from .loading import load
+lazy from .means import normal_means
+lazy from .proportions import proportion
+lazy from .ranking import ranks
+lazy from .results import Result
+lazy from .simulation import simulate
+lazy from .summary import Summary, prob, summarize
 
 __version__ = "0.1.0"
 
-_MODULES = ("datasets", "families", "priors", "sensitivity")
-_HOMES = {
-    "ByGroups": ".by_groups",
-    "ModelError": ".errors",
-    "ModelWarning": ".errors",
-    "Result": ".results",
-    "Summary": ".summary",
-    "compare": ".comparison",
-    "fit": ".fitting",
-    "load": ".loading",
-    "mcmc": ".custom",
-    "normal_means": ".means",
-    "prob": ".summary",
-    "proportion": ".proportions",
-    "ranks": ".ranking",
-    "read_coda": ".exports.coda",
-    "read_data": ".io.reading",
-    "simulate": ".simulation",
-    "summarize": ".summary",
-}
 __all__ = [
     "ByGroups",
     "ModelError",
@@ -51,32 +44,3 @@ __all__ = [
     "simulate",
     "summarize",
 ]
-
-if TYPE_CHECKING:
-    from . import datasets, families, priors, sensitivity
-    from .by_groups import ByGroups
-    from .comparison import compare
-    from .custom import mcmc
-    from .errors import ModelError, ModelWarning
-    from .exports.coda import read_coda
-    from .fitting import fit
-    from .io.reading import read_data
-    from .loading import load
-    from .means import normal_means
-    from .proportions import proportion
-    from .ranking import ranks
-    from .results import Result
-    from .simulation import simulate
-    from .summary import Summary, prob, summarize
-
-
-def __getattr__(name: str) -> Any:
-    if name in _MODULES:
-        return import_module(f".{name}", __name__)
-    if name not in _HOMES:
-        raise AttributeError(f"module 'bayesreg' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name], __name__), name)
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__"]

@@ -1,7 +1,5 @@
 """One analysis from request to draws. `Result` presents it, and everything after the fit starts from it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -66,6 +64,11 @@ class Posterior:
             run = rule.sample(model, prior, options)
             model.review(prior, run.x)
         return cls(model, options, prior, run)
+
+    @property
+    def seed(self) -> int:
+        """The seed of this fit's streams. It comes from the user's seed, the model, its data and its prior."""
+        return self.run.seed
 
     def extended(self, n: int) -> Posterior:
         return replace(self, run=rule.extend(self.run, self.model, self.prior, self.options, n))

@@ -1,7 +1,5 @@
 """Checks of single numeric arguments."""
 
-from __future__ import annotations
-
 from numbers import Integral, Real
 from typing import Any
 

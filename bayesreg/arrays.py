@@ -1,7 +1,5 @@
 """Array types, and finding the rows that repeat."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

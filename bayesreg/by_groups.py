@@ -1,7 +1,5 @@
 """`fit(..., by=)`: the same model fitted apart to each group of rows, as by SAS's BY statement."""
 
-from __future__ import annotations
-
 import functools
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,5 @@
 """The `bayesreg` command: its arguments and its errors. The work is in `commands`, imported once they are parsed."""
 
-from __future__ import annotations
-
 import argparse
 import os
 import sys

@@ -1,7 +1,5 @@
 """What the command line's `fit`, `summarize` and `prob` do. Each returns what to print, and whether to trust it."""
 
-from __future__ import annotations
-
 import ast
 from argparse import Namespace
 from collections.abc import Iterable
@@ -20,6 +18,7 @@ from .io.output import DRAW_FORMATS, check_writable, write_draws
 from .io.reading import read_data
 from .report import cells, text
 from .summary import Summary
+lazy from .loading import is_saved
 
 _READING = ("sep", "decimal", "encoding", "sheet", "header", "footer", "missing")
 _SAMPLING = ("seed", "nbi", "nmc", "thin", "nchain", "sampling")
@@ -62,8 +61,6 @@ def prob(given: Namespace) -> tuple[str, bool]:
 
 
 def _draws(given: Namespace) -> Any:
-    from .loading import is_saved
-
     options, chains = _chosen(given, _READING), getattr(given, "chains", None)
     if not chains and not is_saved(given.file):
         return read_data(given.file, **options)

@@ -1,7 +1,5 @@
 """`compare`: DIC, LOO and Bayes factors of models for the same observations."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`mcmc`: the samplers, tables and plots, for a log likelihood that the user writes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any

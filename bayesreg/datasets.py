@@ -1,7 +1,5 @@
 """Small example data sets. `data/README.md` gives their origins."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import pandas as pd

@@ -1,13 +1,13 @@
 """The package's error and warning, and the wording they share."""
 
-from __future__ import annotations
-
 import difflib
-import sys
+import functools
+import os
 import warnings
 from collections.abc import Iterable
-from types import FrameType
 from typing import Any
+
+_NOT_THE_USERS = (os.path.dirname(__file__) + os.sep, functools.__file__.removesuffix("py"))
 
 
 class ModelError(ValueError):
@@ -20,11 +20,7 @@ class ModelWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `ModelWarning` that points at the user's own line."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in ("bayesreg", "functools"):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, ModelWarning, stacklevel=level)
+    warnings.warn(message, ModelWarning, skip_file_prefixes=_NOT_THE_USERS)
 
 
 class Notes(list[str]):

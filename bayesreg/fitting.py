@@ -1,7 +1,5 @@
 """`fit`: formula and data, to a design, to a model, to draws, to a result."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any, overload
 
@@ -92,6 +90,7 @@ def fit_request(request: Request, options: Options | None, notes: Notes) -> Resu
 
 
 def fit_model(model: Model, options: Options | None, request: Request | None = None) -> Result:
+    model.refuse_mistakes(options)
     if options is None and isinstance(model, Regression) and (doubt := model.ml_doubt()):
         model.notes.add(doubt)
     result = Result(model, Posterior.sample(model, options) if options else None, model.notes, request)

@@ -1,7 +1,5 @@
 """Stated limits. Past them a call is refused before memory is taken."""
 
-from __future__ import annotations
-
 import os
 
 from .errors import ModelError

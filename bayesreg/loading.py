@@ -1,7 +1,5 @@
 """Loading a saved result. docs/files.md describes the format."""
 
-from __future__ import annotations
-
 import contextlib
 import dataclasses
 import math
@@ -17,7 +15,7 @@ from .analysis import Posterior, Request
 from .design import Spec, parse
 from .errors import ModelError, Notes, listing, warn
 from .exports import archive
-from .exports.saving import ARGUMENTS, RUN, parameter_names, settled
+from .exports.saving import ARGUMENTS, parameter_names, settled
 from .exports.vetting import Vetter
 from .options import Options, read_options, read_table_options
 from .parallel import one_blas_thread
@@ -144,7 +142,7 @@ class _Rebuilder:
                 options = _options(saved["options"])
                 draws, burnin = (None if arrays is None else Draws(**arrays) for arrays in saved["draws"])
                 assert draws is not None
-                run = Run(draws=draws, burnin=burnin, **{name: saved["run"][name] for name in RUN})
+                run = Run(draws=draws, burnin=burnin, **{"seed": options.seed} | saved["run"])
                 posterior = Posterior(model, options, model.prior(options), run)
         return {"model": model, "request": request, "_posterior": posterior}
 

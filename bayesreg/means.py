@@ -1,7 +1,5 @@
 """`normal_means`: many estimates with known standard errors, shrunk towards their common mean."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

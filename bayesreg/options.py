@@ -1,7 +1,5 @@
 """The `bayes` block, checked once into frozen dataclasses."""
 
-from __future__ import annotations
-
 import secrets
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -203,7 +201,7 @@ def _initial(value: Any) -> tuple[dict[str, float], ...]:
     chains = [chains] if isinstance(chains, Mapping | pd.Series) else chains
     try:
         starts = tuple({str(name): float(number) for name, number in chain.items()} for chain in chains)
-    except (AttributeError, TypeError, ValueError):
+    except AttributeError, TypeError, ValueError:
         raise ModelError(
             "initial takes {parameter: number}, a list with one such dict per chain, or a frame."
         ) from None

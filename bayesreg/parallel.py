@@ -1,7 +1,5 @@
 """Threads for kernels that release the GIL. How work is split never depends on the number of threads."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import os
@@ -9,12 +7,9 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any
 
 from .errors import ModelError
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _local = threading.local()
 _lock = threading.Lock()
@@ -25,7 +20,7 @@ def thread_count() -> int:
     """The `BAYESREG_THREADS` environment variable, or else the cores that this process may use."""
     setting = os.environ.get("BAYESREG_THREADS")
     if not setting:
-        return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+        return os.process_cpu_count() or 1
     if not setting.isdecimal() or int(setting) < 1:
         raise ModelError(f"BAYESREG_THREADS must be a positive whole number, not {setting!r}.")
     return int(setting)
@@ -47,7 +42,7 @@ def serial() -> Iterator[None]:
         _local.serial = before
 
 
-def spread(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def spread[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`function` of each item, in order, computed on all cores."""
     tasks = list(items)
     if len(tasks) < 2 or getattr(_local, "serial", False) or thread_count() == 1:

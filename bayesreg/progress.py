@@ -1,11 +1,11 @@
 """A progress bar for long runs."""
 
-from __future__ import annotations
-
 import contextlib
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
+
+lazy from tqdm import tqdm
 
 _PATIENCE = 2.0
 
@@ -25,8 +25,6 @@ def progress(total: int, wanted: bool, label: str = "Sampling") -> Iterator[Call
         if bar is not None:
             bar.update(n)
         elif wanted and time.monotonic() - began > _PATIENCE and done < total:
-            from tqdm import tqdm
-
             bar = tqdm(total=total, initial=done, desc=label, leave=False)
 
     try:

@@ -1,7 +1,5 @@
 """`proportion`: the exact posterior of one binomial proportion."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from .arguments import whole_number

@@ -1,7 +1,5 @@
 """`ranks`: league tables that show how uncertain each place is."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Measures of how much a prior matters, for plain draws and data. A result's `sensitivity` applies them to a fit."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
@@ -55,7 +53,7 @@ def _overlap(a: Floats, b: Floats, method: str) -> distances.Overlap:
 def _numbers(values: Any, what: str) -> Floats:
     try:
         numbers = np.asarray(values, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ModelError(f"{what} must be numeric, not a {type(values).__name__}.") from None
     if not np.isfinite(numbers).all():
         raise ModelError(f"{what} must be finite and not missing.")

@@ -1,7 +1,5 @@
 """`simulate`: the same model fitted to thousands of generated data sets, for a design's operating characteristics."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass

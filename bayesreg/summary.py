@@ -1,11 +1,9 @@
 """What can be done with any frame of draws: tables, a verdict, probabilities and derived quantities."""
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pandas as pd
 
@@ -21,9 +19,7 @@ from .posterior.tables import Builder, PosteriorTables, Tables
 from .report import html, text
 from .report.plots import kinds
 from .report.plots.traces import Traces
-
-if TYPE_CHECKING:
-    from .report.plots.figure import Figure
+lazy from .report.plots.figure import Figure
 
 
 class Summary(Exports):

@@ -1,7 +1,5 @@
 """Running many independent fits: on threads, on any `concurrent.futures` executor, or on a Dask cluster."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import threading
@@ -13,6 +11,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+lazy import cloudpickle
 
 from .errors import ModelError
 from .options import Options
@@ -117,8 +116,6 @@ def _dispatch(
         finally:
             stop.set()
         return
-    import cloudpickle
-
     dask = hasattr(executor, "get_executor")
     if not dask and not isinstance(executor, Executor):
         raise ModelError(f"executor= takes a concurrent.futures executor or a Dask Client, not {executor!r}.")
@@ -139,8 +136,6 @@ def _dispatch(
 
 def _packed(value: Any) -> Any:
     """Unlike pickle, cloudpickle takes lambdas and a notebook's functions."""
-    import cloudpickle
-
     try:
         return cloudpickle.dumps(value)
     except Exception as error:
@@ -163,6 +158,4 @@ def _run(function: Callable[[Any], Any], batch: Sequence[Any], stop: threading.E
 
 
 def _run_packed(function: bytes, batch: bytes) -> Any:
-    import cloudpickle
-
     return _packed(_run(cloudpickle.loads(function), cloudpickle.loads(batch), threading.Event()))

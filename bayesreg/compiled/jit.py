@@ -3,29 +3,34 @@
 No other module imports Numba at its top, so a fit that needs no kernel never pays for the import. Functions marked
 `inline` or `helper` stay plain Python, and many of them also run on NumPy arrays.
 
-A kernel may be a closure over such functions: they pickle by name, so Numba's cache keys stay stable.
+A kernel may be a closure over such functions and over plain constants.
 """
-
-from __future__ import annotations
 
 import functools
 import hashlib
 import sys
 import threading
 import warnings
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, TypeVar, cast
-
-F = TypeVar("F", bound=Callable[..., Any])
+from typing import Any, cast
 
 # No "nnan" or "ninf": kernels rely on NaN and infinity to mark points outside a model's domain.
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
 _pending: list[Callable[[], Any]] = []
-_callable: set[Callable[..., Any]] = set()
 _lock = threading.RLock()
+
+
+def _digest_of_package() -> bytes:
+    package, digest = Path(__file__).parents[1], hashlib.sha256()
+    for path in sorted(package.rglob("*.py")):
+        digest.update(path.relative_to(package).as_posix().encode() + b"\0" + path.read_bytes() + b"\0")
+    return digest.digest()
+
+
+_SOURCE = _digest_of_package()
+"""A kernel holds copies of functions and constants from any file, so a cached one is good for this source alone."""
 
 
 def _options(reorder: bool = True, allocates: bool = False) -> dict[str, Any]:
@@ -42,22 +47,21 @@ def _register(function: Callable[..., Any], compiled: Callable[..., Any], **opti
         overload(function, jit_options=cast(Any, options), strict=False)(lambda *args: compiled)
 
     _pending.append(register)
-    _callable.add(function)
 
 
-def inline(function: F) -> F:
+def inline[F: Callable[..., Any]](function: F) -> F:
     """Make a small function callable from kernels, inlined so that the loop around it vectorises."""
     _register(function, function, forceinline=True, **_options())
     return function
 
 
-def helper(function: F) -> F:
+def helper[F: Callable[..., Any]](function: F) -> F:
     """Make a function callable from kernels. It may not allocate."""
     _register(function, function, **_options())
     return function
 
 
-def compiled_as(python: Callable[..., Any]) -> Callable[[F], F]:
+def compiled_as[F: Callable[..., Any]](python: Callable[..., Any]) -> Callable[[F], F]:
     """Use the decorated function in kernels wherever `python` is called, with its arithmetic kept in order."""
 
     def decorate(function: F) -> F:
@@ -71,23 +75,6 @@ def on_first_compile(action: Callable[[], None]) -> Callable[[], None]:
     """Run `action`, which may import Numba, before the next kernel is compiled or loaded."""
     _pending.append(action)
     return action
-
-
-@functools.cache
-def _file_digest(path: str) -> bytes:
-    return hashlib.sha256(Path(path).read_bytes()).digest()
-
-
-def _source_digest(function: FunctionType) -> str:
-    """Numba's cache misses changes to functions inlined from other files, so a kernel's name covers its callees."""
-    reached, waiting = set[FunctionType](), [function]
-    while waiting:
-        reached.add(current := waiting.pop())
-        used = [current.__globals__.get(name) for name in current.__code__.co_names]
-        used += [cell.cell_contents for cell in current.__closure__ or ()]
-        waiting += [f for f in used if isinstance(f, FunctionType) and f in _callable and f not in reached]
-    files = sorted({__file__, *(f.__code__.co_filename for f in reached)})
-    return hashlib.sha256(b"".join(map(_file_digest, files))).hexdigest()[:8]
 
 
 @functools.cache
@@ -125,9 +112,18 @@ def _self_contained() -> Any:
     return SelfContained
 
 
-def _build(function: Any, argument_types: tuple[Any, ...], variant: str, allocates: bool, cache: bool) -> Any:
+def _variant(function: FunctionType, argument_types: tuple[Any, ...]) -> str:
+    """What tells the kernels of one function apart: their arguments' types, and what they close over."""
+    enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
+    described = [(v.__module__, v.__qualname__) if isinstance(v, FunctionType) else v for v in enclosed]
+    return hashlib.sha256(repr((argument_types, described)).encode()).hexdigest()[:16]
+
+
+def _build(function: Any, argument_types: tuple[Any, ...], allocates: bool) -> Any:
     import numba
     from numba.core import event
+
+    from .cache import KernelCache
 
     class Announce(event.Listener):
         def on_start(self, _: Any) -> None:
@@ -137,18 +133,15 @@ def _build(function: Any, argument_types: tuple[Any, ...], variant: str, allocat
             pass
 
     named = FunctionType(function.__code__, function.__globals__, function.__name__, None, function.__closure__)
-    named.__qualname__ = f"{function.__name__}_{variant}_{_source_digest(function) if cache else ''}"
+    named.__qualname__ = f"{function.__name__}_{_variant(function, argument_types)}"
     with _lock, event.install_listener("numba:compile", Announce()), warnings.catch_warnings():
         warnings.simplefilter("ignore", numba.NumbaExperimentalFeatureWarning)
         while _pending:
             _pending.pop(0)()
         options: dict[str, Any] = _options(allocates=allocates) | {"nogil": True, "no_cfunc_wrapper": allocates}
         dispatcher = numba.njit(pipeline_class=_self_contained(), **options)(named)
-        if cache:
-            try:
-                dispatcher.enable_caching()
-            except RuntimeError:  # Nowhere to write: each process compiles for itself.
-                pass
+        if function.__module__.startswith("bayesreg."):  # Nothing tells when code from elsewhere has changed.
+            dispatcher._cache = KernelCache(named, _SOURCE)
         dispatcher.compile(argument_types)
     dispatcher.disable_compile()
     return dispatcher
@@ -173,9 +166,7 @@ class Kernel:
     def __call__(self, *arguments: Any) -> Any:
         key = tuple(a._numba_type_ if hasattr(a, "_numba_type_") else type(a) for a in arguments)
         if key not in self._variants:
-            types = _types(arguments)
-            variant = f"{zlib.crc32(repr(types).encode()):08x}"
-            self._variants[key] = _build(self._function, types, variant, allocates=True, cache=True)
+            self._variants[key] = _build(self._function, _types(arguments), allocates=True)
         return self._variants[key](*arguments)
 
 
@@ -184,13 +175,12 @@ def kernel(function: Callable[..., Any]) -> Kernel:
     return Kernel(function)
 
 
-def pointer(function: Callable[..., Any], example: tuple[Any, ...], variant: str = "", cache: bool = True) -> Any:
+def pointer(function: Callable[..., Any], example: tuple[Any, ...]) -> Any:
     """Compile a function that kernels take as an argument, so that they compile once for all such functions.
 
-    `example` has arguments of the right types, and `variant` tells closures of one function apart. The function may
-    not allocate. Python calls it as `.call(...)`.
+    `example` has arguments of the right types. The function may not allocate. Python calls it as `.call(...)`.
     """
-    dispatcher = _build(function, _types(example), variant, allocates=False, cache=cache)
+    dispatcher = _build(function, _types(example), allocates=False)
     from numba.core import types
 
     (result,) = dispatcher.overloads.values()

@@ -1,7 +1,5 @@
 """Small linear algebra for kernels, where a call into BLAS would cost more than the work."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Floats

@@ -3,8 +3,6 @@
 Calls to the C library's `exp` and `log` stop a loop from vectorising. These do not, and are good to a few ulp.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A `Spec` to a `Design`, with one positional mask for the rows, made before any transform."""
 
-from __future__ import annotations
-
 import copy
 import functools
 from collections.abc import Mapping, Sequence
@@ -30,6 +28,13 @@ class Group:
     codes: Ints
     effects: list[str] = field(default_factory=list)
     matrix: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    new_levels: int = 0
+    """In rows to predict, `levels` has the fit's own first, in their order, and then this many that it did not see."""
+
+    @property
+    def is_new(self) -> Bools:
+        """The rows whose level the fit did not see."""
+        return self.codes >= len(self.levels) - self.new_levels
 
     def take(self, index: Ints) -> Group:
         """Some of the rows, or repeats of them, with all the levels."""
@@ -38,7 +43,7 @@ class Group:
 
 @dataclass(frozen=True)
 class Rows:
-    """Rows to predict, coded as the fit's were. Their groups and strata have their own levels, seen or not."""
+    """Rows to predict, coded as the fit's were. Their strata are always among the fit's."""
 
     labels: pd.Index
     columns: dict[str, Any]
@@ -46,6 +51,8 @@ class Rows:
     offset: Floats
     strata: Group | None
     groups: list[Group]
+    missing: Bools
+    """The rows that lack a predictor. They are coded as some fitted row, and their results must be left missing."""
 
 
 class Design:
@@ -117,10 +124,15 @@ class Design:
         if not np.all(holds):
             raise ModelError(f"{rule}, but is not in {at_rows(~holds, self.labels, values)}. {remedy}".strip())
 
-    def rows(self, new: Any = None) -> Rows:
-        """Code new rows with the fit's levels and transforms. None gives the fitted rows."""
+    def rows(self, new: Any = None, groups: bool = True) -> Rows:
+        """Code new rows with the fit's levels and transforms. None gives the fitted rows.
+
+        Without `groups`, the rows have no random terms, and need no column that only those read.
+        """
         if new is None:
-            return Rows(self.labels, self.columns, self.matrix, self.offset, self.strata, self.groups)
+            return Rows(
+                self.labels, self.columns, self.matrix, self.offset, self.strata, self.groups, np.zeros(self.size, bool)
+            )
         frame = as_frame(new)
         needed = [n.text for n in self.spec.formula.right_names if n.text in self.columns and n.role != "function"]
         optional = [name for name in self.columns if name in frame.columns]
@@ -135,10 +147,14 @@ class Design:
                 f"{listing(self._depends_on_other_rows)} depends on the other rows, so it would mean something else "
                 "in new data. Use center() or scale(), which remember the fitted rows, or make it a column."
             )
-        groups = self._groups(columns, [coding.apply(columns, frame.index) for coding in self._group_codings])
+        terms = self._groups(columns, [coding.apply(columns, frame.index) for coding in self._group_codings])
         matrix = self.coding.apply(columns, frame.index)
         offset, strata = self._offset(columns, frame.index), self._strata(columns, frame.index)
-        return Rows(frame.index, columns, matrix, offset, strata, groups)
+        terms = [_recoded(term, fitted) for term, fitted in zip(terms, self.groups)]
+        if strata and self.strata and (strata := _recoded(strata, self.strata)).new_levels:
+            unseen = listing(strata.levels[-strata.new_levels :])
+            raise ModelError(f"The fit has no stratum {unseen} of {strata.name}. It has {listing(self.strata.levels)}.")
+        return Rows(frame.index, columns, matrix, offset, strata, terms, np.zeros(len(frame), bool))
 
     def exposure(self, rows: Rows, role: str) -> Floats:
         """The "trials", "weight" or "se" of rows whose responses are to be simulated. Ones if the fit has none."""
@@ -223,6 +239,21 @@ class Design:
                     if name in self.columns:
                         raise ModelError(f"ref= names {name}, which is not a plain factor here. Write C({name}).")
                     raise unknown("factor in ref=:", name, factors)
+
+
+def _recoded(group: Group, fitted: Group) -> Group:
+    """The group of new rows, with the fit's levels first."""
+    places = {_key(level): j for j, level in enumerate(fitted.levels)}
+    new = [level for level in group.levels if _key(level) not in places]
+    places |= {_key(level): j for j, level in enumerate(new, len(fitted.levels))}
+    codes = np.array([places[_key(level)] for level in group.levels])[group.codes]
+    return replace(group, levels=[*fitted.levels, *new], codes=codes, new_levels=len(new))
+
+
+def _key(level: Any) -> str:
+    if isinstance(level, tuple):
+        return repr([_key(part) for part in level])
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
 
 
 def _kept(given: pd.Series, cleaned: Any, keep: Bools) -> Any:

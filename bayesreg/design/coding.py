@@ -1,7 +1,5 @@
 """Terms to a model matrix. Ordinary terms are multiplied out here, as formulaic would, and it codes all others."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math

@@ -1,7 +1,5 @@
 """One clean form for every column: float64 with NaN for missing, or a Categorical."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Sequence

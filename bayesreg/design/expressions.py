@@ -1,7 +1,5 @@
 """Python expressions in formulas: splitting them, finding their names, and evaluating them."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import re
@@ -73,7 +71,7 @@ def syntax_tree(text: str) -> tuple[ast.Expression, dict[str, str]]:
 
     try:
         return ast.parse(_QUOTED.sub(stand_in, text).strip(), mode="eval"), quoted
-    except (SyntaxError, RecursionError, MemoryError):
+    except SyntaxError, RecursionError, MemoryError:
         raise ModelError(
             f"Cannot read {text!r} as an expression. Put a name that has spaces or symbols in `backticks`."
         ) from None

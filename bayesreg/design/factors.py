@@ -1,7 +1,5 @@
 """The values of a formula's factors, checked: numbers that are finite, and levels that mean what they seem to."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """The formula language: responses, offsets, strata and groups around formulaic's right side."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import math
@@ -206,6 +204,6 @@ def _literals(text: str) -> tuple[Any, ...] | None:
     """The values in "0", "0, 2", "[0, 2]" or SAS's "0 2"."""
     try:
         value = ast.literal_eval(re.sub(r"(?<=\d) +(?=\d)", ",", text.strip()))
-    except (ValueError, SyntaxError):
+    except ValueError, SyntaxError:
         return None
     return tuple(value) if isinstance(value, tuple | list | set) else (value,)

@@ -1,7 +1,5 @@
 """What the user asked for: the formula, the columns that it reads, and the arguments that shape the model."""
 
-from __future__ import annotations
-
 import builtins
 import sys
 from collections import ChainMap

@@ -1,7 +1,5 @@
 """Splines, contrasts and terms without their margins, coded by formulaic, with the checks that it does not make."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Mapping
 from typing import Any

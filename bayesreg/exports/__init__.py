@@ -1,11 +1,15 @@
 """The methods that write a result, or any summary of draws, to a file or to ArviZ."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+lazy from .arviz import data_tree
+lazy from .coda import write_coda
+lazy from .page import write_page
+lazy from .saving import save
+lazy from .workbook import write_workbook
 
 FilePath = str | os.PathLike[str]
 
@@ -18,32 +22,22 @@ class Exports:
 
         It holds the data columns that the model uses, so it is as confidential as they are.
         """
-        from .saving import save
-
         save(self, path)
 
     def to_html(self: Any, path: FilePath, extra: Mapping[str, Any] | None = None, *, title: str | None = None) -> None:
         """Write the report, with its plots, as one page. `extra` maps titles to further tables, figures or text."""
-        from .page import write_page
-
         write_page(self, path, extra, title)
 
     def to_excel(self: Any, path: FilePath, extra: Mapping[str, Any] | None = None) -> None:
         """Write an .xlsx workbook with a sheet for each table, unrounded. `extra` maps titles to further tables."""
-        from .workbook import write_workbook
-
         write_workbook(self, path, extra)
 
     def to_coda(self: Any, stem: FilePath) -> list[Path]:
         """Write the draws in BUGS's CODA format, as `stem.ind` and `stem1.out`, ... Returns the paths, index first."""
-        from .coda import write_coda
-
         return write_coda(self.draws, stem)
 
     def to_arviz(self: Any, *, log_likelihood: bool = True) -> Any:
         """An xarray `DataTree` for ArviZ, with each row's log likelihood if the model has one and it is wanted."""
-        from .arviz import data_tree
-
         return data_tree(self, log_likelihood)
 
     def _per_observation(self) -> Any:

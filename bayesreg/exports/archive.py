@@ -3,8 +3,6 @@
 In the JSON, null, Booleans, finite numbers, text and lists stand for themselves. Anything else is `{kind: content}`.
 """
 
-from __future__ import annotations
-
 import dataclasses
 import datetime
 import decimal

@@ -1,7 +1,5 @@
 """Draws as the xarray `DataTree` that ArviZ works on."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """BUGS's CODA format: an index of each parameter's lines, and for each chain a file of iterations and values."""
 
-from __future__ import annotations
-
 import contextlib
 import io
 import itertools
@@ -12,6 +10,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import pyarrow as pa
+lazy from pyarrow import csv
 
 from ..arrays import Floats
 from ..errors import ModelError, listing
@@ -113,8 +113,5 @@ def _quoted(name: str) -> str:
 
 
 def _write_chain(path: Path, iteration: np.ndarray, parameters: list[Floats]) -> None:
-    import pyarrow as pa
-    from pyarrow import csv
-
     table = pa.table({"iteration": np.tile(iteration, len(parameters)), "value": np.concatenate(parameters)})
     csv.write_csv(table, path, csv.WriteOptions(include_header=False, delimiter=" "))

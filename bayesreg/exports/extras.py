@@ -1,7 +1,5 @@
 """What the user adds to a report."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from numbers import Real
 from typing import Any

@@ -1,7 +1,5 @@
 """The report as one HTML file that needs no other file, no network and no script."""
 
-from __future__ import annotations
-
 import base64
 import io
 from collections.abc import Mapping

@@ -1,7 +1,5 @@
 """What a reviewer needs to repeat a fit: the formula, the seed, a hash of the data, and versions."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 import platform

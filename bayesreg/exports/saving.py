@@ -1,7 +1,5 @@
 """Saving a result. docs/files.md describes the format."""
 
-from __future__ import annotations
-
 import dataclasses
 from typing import Any
 
@@ -15,7 +13,7 @@ from .provenance import provenance
 from .vetting import Vetter, describe_scope
 
 ARGUMENTS = ("source", "weight", "freq", "se", "event", "ref")
-RUN = ("algorithm", "independent", "initial", "iterations", "acceptance", "divergences", "reason")
+RUN = ("algorithm", "independent", "initial", "iterations", "acceptance", "divergences", "reason", "seed")
 
 
 def save(result: Any, path: Any) -> None:

@@ -1,7 +1,5 @@
 """What a saved formula may do. Formulas are evaluated as Python, so each expression is first held to an allow-list."""
 
-from __future__ import annotations
-
 import ast
 import functools
 from collections.abc import Collection, Iterator, Mapping

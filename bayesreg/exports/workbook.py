@@ -1,7 +1,5 @@
 """The report's tables as an Excel workbook. Text is always stored as text, never as a formula."""
 
-from __future__ import annotations
-
 import itertools
 import math
 import re

@@ -1,7 +1,5 @@
 """Model families. `fit` takes a family's name for its defaults, or one of these objects for its options."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..errors import ModelError, unknown

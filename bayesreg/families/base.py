@@ -1,7 +1,5 @@
 """What a family is, and the generalised linear ones."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 

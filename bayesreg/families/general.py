@@ -1,7 +1,5 @@
 """Finite mixtures, zero-inflated counts and discrete choices."""
 
-from __future__ import annotations
-
 from dataclasses import KW_ONLY, dataclass
 
 from ..arguments import whole_number

@@ -1,7 +1,5 @@
 """The family behind `normal_means`."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..design import Design

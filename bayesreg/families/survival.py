@@ -1,7 +1,5 @@
 """Families for censored times."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """A posterior as the prior of a later fit."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Which check suits a model."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from ..analysis import Posterior

@@ -1,7 +1,5 @@
 """Posterior predictive checks: statistics of the data beside those of data sets replicated from the fit."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -17,6 +15,7 @@ from ..models.regression import Regression
 from ..parallel import one_blas_thread, spread
 from ..report.findings import Findings
 from ..report.plots import predictions as plots
+from ..streams import stream
 from .outcome import Outcome, outcome, without_groups
 from .prediction import copies
 from .predictor import BLOCK, take
@@ -73,7 +72,7 @@ def predictive_check(posterior: Posterior, data: Replicated, kind: Discrepancies
     step = int(np.clip(BLOCK // data.size, 1, 250))
 
     def replicate(start: int) -> dict[Any, Floats]:
-        x, rng = data.x[start : start + step], np.random.default_rng([posterior.options.seed, 0x63686B, start])
+        x, rng = data.x[start : start + step], stream(posterior.seed, "check", start)
         eta = data.link(x)
         new = data.simulate(eta, x, rng)
         with np.errstate(all="ignore"):

@@ -4,8 +4,6 @@ As k grows its mean goes to the MLE, and k times its variance to the MLE's. A va
 parameter that the data do not identify.
 """
 
-from __future__ import annotations
-
 import copy
 import functools
 import math

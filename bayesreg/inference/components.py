@@ -1,7 +1,5 @@
 """What a mixture says of its components: which one each observation came from, and their densities."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

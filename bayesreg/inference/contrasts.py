@@ -1,7 +1,5 @@
 """A column's effect: on the mean response, standardised to the fitted rows, and on the odds."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Mapping

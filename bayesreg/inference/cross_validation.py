@@ -1,19 +1,19 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry, 2017)."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from arviz_stats.base import array_stats
 
 from ..analysis import Posterior
 from ..arrays import Floats, distinct_rows
 from ..design.columns import at_rows
 from ..errors import ModelError, warn
 from ..posterior.diagnostics import correlation_time
+from ..streams import stream
 from .outcome import has_pointwise_terms, observations, outcome
 from .predictor import in_blocks, regression
 
@@ -75,7 +75,7 @@ def leave_one_out(posterior: Posterior, pit: bool = False) -> LeftOut:
         log_weights, k = _smoothed_weights(loglike, efficiency)
         share = math.nan
         if pit and len(used) == design.size and observed.lower[i] == observed.upper[i]:
-            rng = np.random.default_rng([posterior.options.seed, 0x706974, i])
+            rng = stream(posterior.seed, "PIT", i)
             new = model.simulate(eta, x, rows, part, rng)[:, 0]
             share = min(np.exp(log_weights) @ (1 + np.sign(observed.lower[i] - new)) / 2, 1.0)
         return _log_sum(log_weights + loglike), _log_sum(loglike) - math.log(len(x)), k, share
@@ -94,14 +94,12 @@ def leave_one_out(posterior: Posterior, pit: bool = False) -> LeftOut:
 
 def _smoothed_weights(loglike: Floats, efficiency: float) -> tuple[Floats, float]:
     """Normalised log weights and Pareto k. Weights that hardly vary need no smoothing, and have no tail to fit."""
-    from arviz_stats.base import array_stats
-
     if np.ptp(loglike) < 1e-9:
         return -loglike - _log_sum(-loglike), -math.inf
     with contextlib.suppress(ValueError), np.errstate(all="ignore"):
         log_weights, k = array_stats.psislw(loglike, r_eff=efficiency)  # It negates the log likelihood itself.
         if not np.isnan(log_weights).any():
-            return log_weights, float(k)
+            return log_weights, math.inf if math.isnan(k) else float(k)
     return -loglike - _log_sum(-loglike), math.inf  # Much of the tail, or all of it, is one repeated draw.
 
 

@@ -1,7 +1,5 @@
 """What the plots of survival curves show: which curves, their bands, and the data to set beside them."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Survival curves and restricted mean survival times for new rows, draw by draw."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +15,7 @@ from ..models.survival.base import SurvivalModel
 from ..models.survival.cox import CoxModel
 from ..parallel import one_blas_thread, spread
 from ..posterior.estimates import estimate_rows, estimate_table
+from ..streams import stream
 from .estimable import require_estimable
 from .outcome import without_groups
 from .prediction import require_room
@@ -106,7 +105,7 @@ class Subjects:
         def fill(start: int) -> None:
             part = slice(start, start + size)
             if isinstance(model, CoxModel):
-                rng = np.random.default_rng([predictor.seed, 0x62617365, start])
+                rng = stream(predictor.seed, "baseline", start)
                 eta = predictor.model.linear_predictor(x[part], fitted, slice(0, model.size))
                 baselines = model.draw_baselines(eta, np.unique(self.strata), rng)
             with np.errstate(over="ignore"):
@@ -121,7 +120,11 @@ class Subjects:
 
 def survival(posterior: Posterior, new: Any, times: Any, effects: str, draws: bool) -> pd.DataFrame:
     subjects = Subjects.of(posterior, new, effects, "survival()")
-    grid = subjects.default_times() if times is None else _times(times, "times", subjects.model.bounds.lower.min() < 0)
+    grid = (
+        subjects.default_times()
+        if times is None
+        else _times(times, "times", bool(subjects.model.bounds.lower.min() < 0))
+    )
     values = subjects.survival(grid)
     if isinstance(subjects.model, CoxModel) and (unseen := grid > subjects.follow_up[:, None]).any():
         values[:, unseen] = np.nan

@@ -1,7 +1,5 @@
 """What a posterior predictive check measures: of a response that is always seen, and of a censored time."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 
 import numpy as np

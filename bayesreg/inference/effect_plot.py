@@ -1,7 +1,5 @@
 """The prediction along one column, with the others held still."""
 
-from __future__ import annotations
-
 import textwrap
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Whether the data say anything about a new row, when some of the fit's columns were aliased."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

@@ -1,7 +1,5 @@
 """The marginal likelihood, by Meng and Wong's bridge between the posterior draws and an independence proposal."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -18,6 +16,7 @@ from ..posterior.queries import MonteCarlo
 from ..priors import Normal
 from ..samplers.proposal import Proposal
 from ..samplers.t_mixture import log_densities
+from ..streams import stream
 from .outcome import observation_count, response_jacobian
 
 MOST_PARAMETERS = 2_500
@@ -46,7 +45,7 @@ def log_marginal(posterior: Posterior) -> MonteCarlo:
     model, x = posterior.model, posterior.run.draws.x
     if isinstance(model, ProportionModel):
         return MonteCarlo(model.log_evidence, 0.0)
-    rng = np.random.default_rng([posterior.options.seed, 0x627269])
+    rng = stream(posterior.seed, "bridge")
     with one_blas_thread():
         target = model.target(posterior.prior)
         proposal = Proposal(target, rng)

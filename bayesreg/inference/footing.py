@@ -1,7 +1,5 @@
 """Whether models give densities of the same observations, without which no criterion can compare them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The random effects of one group: their draws, and what each level's own data say."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

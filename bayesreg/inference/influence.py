@@ -1,7 +1,5 @@
 """How much the prior mattered: parameter by parameter, and by refitting under other priors."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math

@@ -1,7 +1,5 @@
 """The Kaplan-Meier estimate of a survival curve."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Floats

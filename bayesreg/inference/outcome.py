@@ -1,7 +1,5 @@
 """What was observed in each fitted row, in one form for every model."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

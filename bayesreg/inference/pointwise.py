@@ -1,7 +1,5 @@
 """The log likelihood of every observation in every draw, as one array."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """A probability to a wanted Monte Carlo error, by sampling on."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import replace

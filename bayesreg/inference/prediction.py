@@ -1,7 +1,5 @@
 """`predict`: the linear predictor, the mean or a new response, for each row or summed over rows."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 
@@ -76,7 +74,7 @@ def totals(predictor: Predictor, codes: Ints) -> Floats:
         return predictor.sums(codes, freq)
     index = copies(freq)
     sums = predictor.on(index).sums(codes[index], np.ones(len(index)))
-    return np.pad(sums, ((0, codes.max() + 1 - len(sums)), (0, 0)))
+    return np.pad(sums, ((0, int(codes.max()) + 1 - len(sums)), (0, 0)))
 
 
 def frequencies(predictor: Predictor) -> Floats:

@@ -1,10 +1,8 @@
 """Predictions for coded rows, a block at a time, so that memory never grows as rows times draws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,8 +15,6 @@ from ..models.base import Model
 from ..models.regression import Regression
 from ..parallel import one_blas_thread, spread
 from .outcome import without_groups
-
-R = TypeVar("R")
 
 BLOCK = 2**18
 """About how many numbers a block holds."""
@@ -34,7 +30,7 @@ def regression(model: Model, what: str) -> Regression:
     return model
 
 
-def in_blocks(function: Callable[[slice], R], rows: int, draws: int) -> Iterator[R]:
+def in_blocks[R](function: Callable[[slice], R], rows: int, draws: int) -> Iterator[R]:
     """`function` of each slice of the rows, in order, on all cores. Only a few results are held at once."""
     step = STREAM * max(1, BLOCK // (STREAM * draws))
     for wave in range(0, rows, _WAVE * step):
@@ -48,7 +44,9 @@ def take(rows: Rows, index: Ints) -> Rows:
     """Some of the rows, or repeats of them. Groups and strata keep all their levels."""
     strata, groups = rows.strata and rows.strata.take(index), [group.take(index) for group in rows.groups]
     columns = {name: values[index] for name, values in rows.columns.items()}
-    return Rows(rows.labels[index], columns, rows.matrix[index], rows.offset[index], strata, groups)
+    return Rows(
+        rows.labels[index], columns, rows.matrix[index], rows.offset[index], strata, groups, rows.missing[index]
+    )
 
 
 @dataclass(frozen=True)
@@ -71,7 +69,7 @@ class Predictor:
                 raise unknown(f"value of {name}=:", value, choices)
         if effects != "fitted" and not model.design.groups:
             raise ModelError(f"effects={effects!r} is for a model with random effects, and this one has none.")
-        return cls(model, posterior.run.x, model.design.rows(new), kind, effects, posterior.options.seed)
+        return cls(model, posterior.run.x, model.design.rows(new), kind, effects, posterior.seed)
 
     @property
     def size(self) -> int:
@@ -96,7 +94,7 @@ class Predictor:
         rng = np.random.default_rng([self.seed, 0x70726564, start])
         return np.asarray(self.model.simulate(self.link(part), self.x, self.rows, part, rng), float)
 
-    def map(self, function: Callable[[Floats, slice], R]) -> Iterator[R]:
+    def map[R](self, function: Callable[[Floats, slice], R]) -> Iterator[R]:
         """`function` of each block and its slice of the rows."""
         return in_blocks(lambda part: function(self.block(part), part), self.size, len(self.x))
 

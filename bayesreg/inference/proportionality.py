@@ -1,7 +1,5 @@
 """Grambsch and Therneau's score test of proportional hazards, from a Cox model's Schoenfeld residuals."""
 
-from __future__ import annotations
-
 import functools
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Hazard, time and odds ratios: the exponential of a difference between two rows' linear predictors."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Callable, Mapping
@@ -11,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from scipy.optimize import minimize
 
 from ..analysis import Posterior
 from ..arrays import Floats
@@ -141,8 +140,6 @@ def _tail_indices(posterior: Posterior, values: Floats, logs: Callable[..., Floa
 
     A log-concave density that falls as slowly as that has an SD of at least 1/2, so narrower ones need no search.
     """
-    from scipy.optimize import minimize
-
     indices, spread = np.full(len(values), np.inf), np.nan_to_num(values.std(axis=1))
     suspects = [k for k in np.argsort(-spread)[:_MOST_PROBED] if spread[k] > 0.45]
     if not suspects or posterior.model.design.groups:  # type: ignore[attr-defined]

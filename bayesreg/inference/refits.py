@@ -1,7 +1,5 @@
 """Sampling a fitted model again under other options, leaving the first fit as it was."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Mapping
 from typing import Any
@@ -29,6 +27,7 @@ def refit(posterior: Posterior, changes: Mapping[str, Any]) -> Posterior:
         model.base = copy.copy(model.base)
         model.base.notes = model.notes
     options = refit_options(posterior.options, changes)
+    model.refuse_mistakes(options)
     hurry(model, options)
     return Posterior.sample(model, options)
 

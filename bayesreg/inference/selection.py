@@ -1,7 +1,5 @@
 """The parameters that a user names."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any

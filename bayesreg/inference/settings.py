@@ -1,7 +1,5 @@
 """Values to give the columns of a formula's right side."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any

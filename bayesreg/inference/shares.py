@@ -1,7 +1,5 @@
 """Choice shares: the probabilities of being chosen, summed by kind of alternative and averaged over the sets."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """How far a borrowed prior's weight can fall before a decision changes."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 import math
@@ -87,7 +85,7 @@ def tipping_point(
 def _grid(values: Any) -> list[float]:
     try:
         grid = np.arange(11) / 10 if values is None else np.unique(np.asarray(values, float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         grid = np.empty(0)
     if len(grid) < 2 or not ((grid >= 0) & (grid <= 1)).all():
         raise ModelError(f"values= takes two or more numbers from 0 to 1, not {values!r}.")

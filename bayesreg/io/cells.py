@@ -4,8 +4,6 @@ A column that has two readings stays text, and is listed in the frame's `attrs["
 a message. It is refused only if a model uses it.
 """
 
-from __future__ import annotations
-
 import re
 import string
 import unicodedata

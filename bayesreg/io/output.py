@@ -1,7 +1,5 @@
 """Writing files so that a failure never leaves half of one, or harms the one already there."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import shutil
@@ -11,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+lazy import pyarrow
+lazy from pyarrow import csv
 
 from ..errors import ModelError
 
@@ -51,9 +51,6 @@ def atomic(path: Any) -> Iterator[Path]:
 def write_draws(draws: pd.DataFrame, path: Any) -> None:
     with atomic(check_writable(path, DRAW_FORMATS)) as draft:
         if draft.suffix.lower() == ".csv":
-            import pyarrow
-            from pyarrow import csv
-
             csv.write_csv(pyarrow.Table.from_pandas(draws, preserve_index=False), draft)
         else:
             draws.to_parquet(draft, index=False)

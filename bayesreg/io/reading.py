@@ -1,7 +1,5 @@
 """Data files. A library reads each format; this finds the table among titles and totals, and keeps SAS's labels."""
 
-from __future__ import annotations
-
 import csv
 import io
 import itertools
@@ -13,6 +11,9 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+lazy import pyreadstat
+lazy import python_calamine as calamine
+lazy from pyarrow import csv as arrow_csv
 
 from ..arguments import whole_number
 from ..errors import ModelError, listing, unknown
@@ -89,8 +90,6 @@ def read_data(
 
 
 def _text(file: Path, sep: str | None, encoding: str | None, header: int | None, footer: int | None) -> Sheet:
-    from pyarrow import csv as arrow_csv
-
     with io.TextIOWrapper(pa.input_stream(file), encoding=encoding or "utf-8-sig") as stream:
         text = stream.read().rstrip("\n")
     if "\0" in text:
@@ -179,8 +178,6 @@ def _is_number(text: str) -> bool:
 
 
 def _workbook(file: Path, name: str | None, header: int | None, footer: int | None) -> Sheet:
-    import python_calamine as calamine
-
     with calamine.load_workbook(file) as book:
         visible = [
             sheet.name
@@ -221,8 +218,6 @@ def _cell_text(value: Any) -> str:
 
 def _sas(file: Path, encoding: str | None) -> pd.DataFrame:
     """Special missing values become NaN, and a column with a date format becomes dates."""
-    import pyreadstat
-
     transport = file.suffix.lower() == ".xpt"
     if transport and file.stat().st_size % 80:
         raise ModelError("it is cut short or damaged, for a transport file is made of whole 80-byte records.")

@@ -1,15 +1,15 @@
 """Whatever the user passes as data, as a pandas frame."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import polars as pl
 
 from ..errors import ModelError, listing
+lazy from .reading import read_data
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -17,8 +17,6 @@ def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, str | os.PathLike):
-        from .reading import read_data
-
         return read_data(data)
     if isinstance(data, Mapping):
         return _from_arrays(data)
@@ -39,8 +37,6 @@ def unambiguous(frame: pd.DataFrame) -> pd.DataFrame:
 
 def _from_polars(data: Any) -> pd.DataFrame:
     """Polars' Categorical has no order of its own, so its levels are sorted. An Enum keeps its order."""
-    import polars as pl
-
     table = pl.DataFrame(data.collect() if isinstance(data, pl.LazyFrame) else data)
     unordered = [name for name, dtype in table.schema.items() if dtype == pl.Categorical]
     return table.cast(dict.fromkeys(unordered, pl.String)).to_pandas().astype(dict.fromkeys(unordered, "category"))

@@ -1,7 +1,5 @@
 """What the rest of the package may ask of any model."""
 
-from __future__ import annotations
-
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -98,6 +96,17 @@ class Model(ABC):
     @abstractmethod
     def prior(self, options: Options) -> JointPrior:
         """The user's priors with the defaults filled in. Raises `ModelError` if there is no posterior."""
+
+    @abstractmethod
+    def fingerprint(self) -> list[object]:
+        """What tells this model and its data from any other. With the seed, it sets the fit's random numbers."""
+
+    def refuse_mistakes(self, options: Options | None) -> None:
+        """Raise `ModelError` if the model could be fitted, but cannot be what the user means.
+
+        It is called for a new fit, and never for a saved one.
+        """
+        return
 
     def target(self, prior: JointPrior) -> Target:
         """The posterior, whitened at its main mode."""

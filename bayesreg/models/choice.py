@@ -1,7 +1,5 @@
 """The conditional logit: one alternative is chosen from each set, with odds of exp(utility)."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Tables that say which rows were used and how they were coded."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

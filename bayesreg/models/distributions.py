@@ -1,7 +1,5 @@
 """The one table of response distributions: statistics, constants, links, and what is known of their posteriors."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field

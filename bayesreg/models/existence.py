@@ -1,10 +1,9 @@
 """Directions in which a likelihood never falls: aliased columns, and separation in all its forms."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np
+lazy from scipy.optimize import linprog
 
 from ..arrays import Bools, Floats
 from ..errors import ModelError
@@ -98,8 +97,6 @@ def _null_space(square: Floats) -> Floats:
 
 
 def _best_direction(gain: Floats, rows: Floats) -> Floats:
-    from scipy.optimize import linprog
-
     tolerance = {"primal_feasibility_tolerance": _ROUNDING}
     solution = linprog(
         -gain / max(np.abs(gain).max(), 1e-300), -rows, np.zeros(len(rows)), bounds=(-1, 1), options=tolerance
@@ -111,8 +108,6 @@ def _best_direction(gain: Floats, rows: Floats) -> Floats:
 
 def interior_point(matrix: Floats, offset: Floats, walls: tuple[float, float], bounds: Floats, unit: float) -> Floats:
     """Coefficients within their bounds that keep every predictor between the walls."""
-    from scipy.optimize import linprog
-
     scale = unit / np.linalg.norm(matrix, axis=0) * np.sqrt(len(matrix))
     rows = np.vstack([matrix * scale / unit, np.eye(len(scale))])
     lower = np.concatenate([(walls[0] - offset) / unit, bounds[0] / scale])

@@ -1,7 +1,5 @@
 """Generalised linear models: their estimates, predictions and tables."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import replace

@@ -6,8 +6,6 @@ that share a predictor. A normaliser is the part that involves phi and no predic
 distinct (response, weight).
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -143,4 +141,4 @@ def compiled(
             aux_score[0] = by_phi
         return total if total == total else -np.inf
 
-    return compile_likelihood(glm, f"{row.__name__}_{link.__name__}")
+    return compile_likelihood(glm)

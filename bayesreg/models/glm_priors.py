@@ -1,7 +1,5 @@
 """Default priors of generalised linear models, and the conditions under which their posteriors exist."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import TYPE_CHECKING

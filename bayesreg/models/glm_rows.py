@@ -1,7 +1,5 @@
 """A generalised linear model's data: pooled rows, their likelihood, and starting values."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 
@@ -107,7 +105,7 @@ class GLMRows(Regression):
         mean, weight, response = self.row_mean, self.row_weight, self.distribution.response
         if response in ("count", "binomial"):
             extra = float(response == "binomial")
-            return (weight * mean + 0.5) / (weight + extra), (weight @ mean + 0.5) / (weight.sum() + extra)
+            return (weight * mean + 0.5) / (weight + extra), float((weight @ mean + 0.5) / (weight.sum() + extra))
         if response == "real" and self.link.name != "identity":
             floor = 0.1 * (np.average(np.abs(mean), weights=weight) or 1.0)
             if self.link.name in ("logit", "probit", "cloglog"):

@@ -6,8 +6,6 @@ dimensions along which the likelihood does not fall. At radius r the prior's den
 or less there is no posterior: a Cauchy slope with a flat intercept has none under complete separation.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Callable
 

@@ -1,7 +1,5 @@
 """A design's columns as a linear predictor: aliasing, the predictor's walls, and new rows."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

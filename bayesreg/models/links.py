@@ -4,8 +4,6 @@ Each inverse link returns (mu, d mu, log mu, d log mu, log(1 - mu), d log(1 - mu
 A kernel keeps only the parts that it uses.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

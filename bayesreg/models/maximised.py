@@ -1,7 +1,5 @@
 """The maximum likelihood estimate of a regression, its table, and the directions in which it is infinite."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """What a parameter's value depends on beside the data, so that a borrowed prior means the same here."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """One binomial proportion, under the priors whose posteriors are known exactly."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+lazy from scipy import optimize
 
 from ..arrays import Floats
 from ..errors import ModelError, Notes
@@ -70,6 +69,9 @@ class ProportionModel(Model):
     def loglike(self, x: Floats) -> float:
         return float(self.log_likelihood(x)[0])
 
+    def fingerprint(self) -> list[object]:
+        return [self.events, self.trials]
+
     def starts(self) -> list[Floats]:
         return [np.array([self._quantile(0.5)])]
 
@@ -90,8 +92,6 @@ class ProportionModel(Model):
         return np.array(getattr(self.after, "weights", [1.0])), a, b
 
     def _quantile(self, share: float) -> float:
-        from scipy import optimize
-
         if isinstance(self.after, Discrete):
             return float(self.after.values[int(np.searchsorted(np.cumsum(self.after.weights), share - 1e-12))])
         weights, a, b = self._betas()

@@ -1,7 +1,5 @@
 """What models with a design share: a prior that gives a posterior, and the tables before the draws."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -34,7 +32,6 @@ class Regression(Maximised):
                 f"This model has no parameter for {listing(unused)}. It takes {listing(self.prior_options)}."
             )
         choice = choose(options.coeffprior, self.for_priors(), self.notes)
-        meaning.check_borrowed(self, options)
         for assignment in choice.assignments:
             if isinstance(assignment.prior, Improper) and not assignment.prior.proper:
                 raise ModelError(
@@ -52,6 +49,14 @@ class Regression(Maximised):
             raise ModelError("The model has no parameter to sample. Add a term to the formula.")
         vague.check(prior, self, self.notes)
         return prior
+
+    def fingerprint(self) -> list[object]:
+        design = self.design
+        return [design.left.text, [parameter.name for parameter in self.parameters], list(design.columns.values())]
+
+    def refuse_mistakes(self, options: Options | None) -> None:
+        if options:
+            meaning.check_borrowed(self, options)
 
     def for_priors(self) -> Coefficients:
         coding = self.design.coding

@@ -1,7 +1,5 @@
 """Reading a design's left side as the response that a model needs."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

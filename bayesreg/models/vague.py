@@ -1,7 +1,5 @@
 """Warn when a prior that is meant to be vague decides the answer, as it can in the data's units."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Bools

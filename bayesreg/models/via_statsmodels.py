@@ -4,8 +4,6 @@ statsmodels starts from the optimum already found, on orthogonal columns, so uni
 near 0 and 1 and can overflow; where that moves its answer, the package's own stands.
 """
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -49,7 +47,7 @@ def where_right(model: Regression, fitter: Fitter, estimate: Floats, error: Floa
     if 0 < model.columns.matrix.size <= _MOST_CELLS:
         try:
             theirs = refit(model, fitter)
-        except (ValueError, ArithmeticError):
+        except ValueError, ArithmeticError:
             return estimate, error
         if (np.abs(np.array(theirs) - [estimate, error]) < 1e-4 * error).all():
             return theirs

@@ -1,12 +1,11 @@
 """The convergence verdict: rank-normalised split R-hat, and bulk and tail effective sample sizes, from ArviZ."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+lazy from arviz_stats.base import array_stats
 
 from ..arrays import Floats
 from ..errors import listing
@@ -17,8 +16,6 @@ MOST_RHAT, LEAST_ESS = 1.01, 400
 
 def measures(chains: Floats) -> tuple[float, float, float]:
     """R-hat, bulk ESS and tail ESS. All are NaN for draws that are too few, constant, or not finite."""
-    from arviz_stats.base import array_stats
-
     half = chains.shape[1] // 2
     if half < 4 or not np.isfinite(chains).all() or not np.ptp(chains) > 0:
         return math.nan, math.nan, math.nan

@@ -1,12 +1,11 @@
 """SAS's convergence diagnostics, on plain arrays with a row per chain."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, special
+lazy from scipy.integrate import simpson
 
 from ..arrays import Floats
 
@@ -125,8 +124,6 @@ class Heidelberger(NamedTuple):
 
 def heidelberger_welch(chains: Floats, salpha: float, halpha: float, eps: float) -> Heidelberger:
     """Drop tenths of each chain, up to half, until the worst chain looks stationary; then judge the pooled mean."""
-    from scipy.integrate import simpson
-
     m, n = chains.shape
     spectra = np.array([spectrum_at_zero(chain[n // 2 :]) for chain in chains])
     if np.isnan(spectra).any():

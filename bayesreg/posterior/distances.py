@@ -1,7 +1,5 @@
 """The Hellinger distance between two sets of draws."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import NamedTuple

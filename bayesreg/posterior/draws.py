@@ -1,7 +1,5 @@
 """A frame of draws as arrays by chain."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from pandas.api import types

@@ -1,7 +1,5 @@
 """Means, quantiles and intervals of draws. Arrays here have a row per quantity and a column per draw."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from html import escape

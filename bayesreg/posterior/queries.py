@@ -1,7 +1,5 @@
 """Expressions over draws: derived quantities and probabilities. An expression is arithmetic, and runs no other code."""
 
-from __future__ import annotations
-
 import ast
 import functools
 import math

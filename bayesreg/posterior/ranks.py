@@ -1,7 +1,5 @@
 """Ranks within each draw. Arrays have a row per quantity and a column per draw, and rank 1 is the smallest."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

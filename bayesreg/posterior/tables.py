@@ -1,7 +1,5 @@
 """The posterior tables, under SAS's names."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any

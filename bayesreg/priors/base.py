@@ -1,7 +1,5 @@
 """What every prior has: checked arguments, a support, tails, a coded density and draws."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, field, fields
 from numbers import Real
@@ -16,12 +14,6 @@ from .density import Term
 INF = math.inf
 ON = {"sd": 1.0, "variance": 2.0, "precision": -2.0}
 """The power of a standard deviation that each value of `on=` stands for."""
-
-
-def stats() -> Any:
-    from scipy import stats
-
-    return stats
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,7 +1,5 @@
 """A prior made from an earlier fit, which remembers what its parameters meant there."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any

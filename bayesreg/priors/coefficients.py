@@ -1,7 +1,5 @@
 """The `coeffprior` option, in all its forms, to assignments."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any

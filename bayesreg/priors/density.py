@@ -8,8 +8,6 @@ a product of terms. A term is one of four densities of
 times the Jacobian of `power` and `by_power`. A multivariate normal is a term for each whitened combination.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The prior classes, apart from the normal."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -9,10 +7,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+lazy from scipy import stats
 
 from ..arrays import Floats
 from ..errors import ModelError
-from .base import INF, Prior, stats
+from .base import INF, Prior
 from .density import BETA, NORMAL, POWER, STUDENT, Term
 
 
@@ -39,7 +38,7 @@ class Uniform(Prior):
         return Term(POWER), -math.log(self.upper - self.lower) if self.proper else 0.0
 
     def distribution(self) -> Any:
-        return stats().uniform(self.lower, self.upper - self.lower) if self.proper else super().distribution()
+        return stats.uniform(self.lower, self.upper - self.lower) if self.proper else super().distribution()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -65,7 +64,7 @@ class Improper(Prior):
         return Term(POWER, -1.0), -math.log(math.log(self.upper / self.lower)) if self.proper else 0.0
 
     def distribution(self) -> Any:
-        return stats().loguniform(self.lower, self.upper) if self.proper else super().distribution()
+        return stats.loguniform(self.lower, self.upper) if self.proper else super().distribution()
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -104,7 +103,7 @@ class StudentT(Prior):
         return Term(STUDENT, self.df, location=self.mean, scale=self.scale), constant - math.log(self.scale)
 
     def distribution(self) -> Any:
-        return stats().t(self.df, self.mean, self.scale)
+        return stats.t(self.df, self.mean, self.scale)
 
 
 @dataclass(frozen=True, repr=False, eq=False, init=False)
@@ -138,7 +137,7 @@ class HalfCauchy(_Positive):
         return Term(STUDENT, 1.0, scale=self.scale), math.log(2 / (math.pi * self.scale))
 
     def distribution(self) -> Any:
-        return stats().halfcauchy(scale=self.scale)
+        return stats.halfcauchy(scale=self.scale)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -151,7 +150,7 @@ class HalfNormal(_Positive):
         return Term(NORMAL, scale=self.sd), 0.5 * math.log(2 / math.pi) - math.log(self.sd)
 
     def distribution(self) -> Any:
-        return stats().halfnorm(scale=self.sd)
+        return stats.halfnorm(scale=self.sd)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -169,7 +168,7 @@ class Gamma(_Positive):
         return Term(POWER, self.shape - 1, self.rate), self.shape * math.log(self.rate) - math.lgamma(self.shape)
 
     def distribution(self) -> Any:
-        return stats().gamma(self.shape, scale=1 / self.rate)
+        return stats.gamma(self.shape, scale=1 / self.rate)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -182,7 +181,7 @@ class Exponential(_Positive):
         return Term(POWER, 0.0, self.rate), math.log(self.rate)
 
     def distribution(self) -> Any:
-        return stats().expon(scale=1 / self.rate)
+        return stats.expon(scale=1 / self.rate)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -201,7 +200,7 @@ class InverseGamma(_Positive):
         return Term(POWER, -self.shape - 1, self.scale, -1.0), constant
 
     def distribution(self) -> Any:
-        return stats().invgamma(self.shape, scale=self.scale)
+        return stats.invgamma(self.shape, scale=self.scale)
 
 
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
@@ -240,13 +239,13 @@ class Beta(Prior):
         return Term(BETA, self.a - 1, self.b - 1, location=self.lower, scale=width), constant
 
     def distribution(self) -> Any:
-        return stats().beta(self.a, self.b, self.lower, self.upper - self.lower)
+        return stats.beta(self.a, self.b, self.lower, self.upper - self.lower)
 
 
 def _shares(weights: Sequence[float] | None, count: int, owner: str) -> tuple[float, ...]:
     try:
         shares = np.ones(count) if weights is None else np.asarray(weights, float)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         shares = np.empty(0)
     if shares.shape != (count,) or not (np.isfinite(shares).all() and (shares >= 0).all() and shares.sum() > 0):
         raise ModelError(f"{owner} needs {count} weights, none negative and not all zero, not {weights!r}.")

@@ -1,7 +1,5 @@
 """The prior for the correlations among a group's effects."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from ..errors import ModelError

@@ -1,7 +1,5 @@
 """The joint prior of a model: which prior each parameter has, as a coded table and as the report's tables."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Iterator, Sequence
@@ -15,7 +13,7 @@ from ..arrays import Bools, Floats
 from ..errors import ModelError, listing, unknown
 from .base import INF, Prior
 from .density import NORMAL, PriorTable, Term, log_prior
-from .distributions import Gamma, Improper, InverseGamma, Mixture, Uniform
+from .distributions import Discrete, Gamma, Improper, InverseGamma, Mixture, Uniform
 from .normal import Gaussian, Normal
 
 _NAMED = {"improper": Improper, "uniform": Uniform, "gamma": Gamma, "igamma": InverseGamma}
@@ -134,6 +132,14 @@ class JointPrior:
         """Whether the prior is known to be log-concave in the coordinates that are sampled."""
         normal = all(isinstance(a.prior, Normal | Gaussian) and a.by < 0 for a in self.assignments)
         return normal and not self.jeffreys and not np.isfinite(self.bounds).any()
+
+    def fingerprint(self) -> list[object]:
+        """What tells this prior from another, rounded so that it is the same on every machine."""
+        if any(isinstance(assignment.prior, Discrete) for assignment in self.assignments):  # It has no density.
+            return [repr(assignment.prior) for assignment in self.assignments]
+        table = self.table
+        with np.errstate(over="ignore"):
+            return [self.jeffreys, *(part.astype(np.float32) for part in (table.terms, table.weight, table.constants))]
 
     def of(self, index: int) -> Assignment | None:
         return next((assignment for assignment in self.assignments if index in assignment.indices), None)

@@ -1,7 +1,5 @@
 """The normal prior, for one parameter or several."""
 
-from __future__ import annotations
-
 import functools
 import math
 from collections.abc import Mapping, Sequence
@@ -11,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
+lazy from scipy import stats
 
 from ..arrays import Floats
 from ..errors import ModelError, listing
-from .base import INF, Prior, stats
+from .base import INF, Prior
 from .density import NORMAL, Term
 
 _SPREADS = ("sd", "var", "precision", "cov", "relvar")
@@ -55,7 +54,7 @@ class Normal(Prior):
     def _numbers(self, name: str, value: Any) -> Floats:
         try:
             numbers = np.asarray(value, float)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             numbers = np.array(np.nan)
         if not np.isfinite(numbers).all() or numbers.ndim > (2 if name == "cov" else 1):
             raise ModelError(f"Normal's {name} must be finite numbers, not {value!r}.")
@@ -142,9 +141,9 @@ class Normal(Prior):
             if self.support != (-INF, INF):
                 return super().distribution()
             mean, covariance = self.moments(self.names or range(size))
-            return stats().multivariate_normal(mean, stats().Covariance.from_cholesky(np.linalg.cholesky(covariance)))
+            return stats.multivariate_normal(mean, stats.Covariance.from_cholesky(np.linalg.cholesky(covariance)))
         low, high, centre, sd = self._standard()
-        return stats().norm(centre, sd) if self.support == (-INF, INF) else stats().truncnorm(low, high, centre, sd)
+        return stats.norm(centre, sd) if self.support == (-INF, INF) else stats.truncnorm(low, high, centre, sd)
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -1,7 +1,5 @@
 """A table's cells as text, the same for every kind of report."""
 
-from __future__ import annotations
-
 import math
 import re
 from typing import Any, NamedTuple

@@ -1,7 +1,5 @@
 """A table that prints with its title and note, and may have a figure of its own."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any, ClassVar
 

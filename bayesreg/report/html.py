@@ -1,7 +1,5 @@
 """The report as HTML. Every piece of text is escaped."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from html import escape
 

@@ -1,7 +1,5 @@
 """The report as plain text."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 

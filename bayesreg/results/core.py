@@ -1,7 +1,5 @@
 """What every fit has: its tables, and chains that can go on."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Mapping
 from typing import Self

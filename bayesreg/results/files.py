@@ -1,19 +1,16 @@
 """What a fit adds to exports, and what a data file adds to its report."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd
 
 from ..posterior.tables import Builder
 from .core import Fitted
+lazy from ..inference.pointwise import per_observation
 
 
 class FileMethods(Fitted):
     def _per_observation(self) -> Any:
-        from ..inference.pointwise import per_observation
-
         return per_observation(self.posterior)
 
     def _builders(self) -> dict[str, Builder]:

@@ -1,7 +1,5 @@
 """The tables about a fit itself: what was run, from where, and how well it fits."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from typing import Any

@@ -1,7 +1,5 @@
 """The methods and plots of mixtures, choice models and proportions."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Random effects and their plots, as methods of a result."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Self
 

@@ -1,7 +1,5 @@
 """The plots that need a fit, not just its draws: the burn-in, and prior against posterior."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any

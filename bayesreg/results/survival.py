@@ -1,7 +1,5 @@
 """Hazard ratios, survival curves and restricted means, as methods of a result."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -12,6 +10,7 @@ from ..inference import curve_plots, curves, ratios
 from ..inference.outcome import without_groups
 from ..models.survival.base import SurvivalModel
 from .core import Fitted
+lazy from ..report.plots.survival import forest
 
 
 class SurvivalMethods(Fitted):
@@ -69,8 +68,6 @@ class SurvivalMethods(Fitted):
         return curve_plots.plot(self.posterior, new, by, alpha, area=True)
 
     def _ratio_plot(self, column: Any = None, units: Any = None, at: Any = None, alpha: float = 0.05) -> Any:
-        from ..report.plots.survival import forest
-
         names = ratios.columns(self.model.design) if column is None else [column]  # type: ignore[attr-defined]
         if not names or (column is None and (units is not None or at is not None)):
             raise ModelError("The hazard_ratios plot needs a column of the model's terms, as in column='trt'.")

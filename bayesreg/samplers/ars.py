@@ -5,8 +5,6 @@ cover it: the squeeze is then off and a Metropolis step corrects the draw (Gilks
 envelope must not start from the current value; a log-concave one may, which saves an evaluation.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Running chains: where they start, batches short enough for Ctrl-C and a progress bar, thinning, and going on."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -47,6 +45,8 @@ class Run:
     """Per chain, after the burn-in and before thinning."""
     acceptance: float
     divergences: int
+    seed: int = 0
+    """What every random stream of the fit is derived from."""
     reason: str = ""
     """Why the algorithm is not the first choice."""
     chains: Chains | None = None

@@ -1,7 +1,6 @@
 """Exact, independent draws for the normal linear model under conjugate priors. NumPy alone does this."""
 
-from __future__ import annotations
-
+import math
 from typing import Any
 
 import numpy as np
@@ -119,7 +118,7 @@ class Conjugate(Sampler, Space):
             while True:
                 ends = np.maximum(self._log_marginal(lower), self._log_marginal(lower + width))
                 growth = 1 + np.exp(lower)[:, None] * self.strength
-                pull = self.strength * self.centre**2 / growth * np.minimum(np.e * (1 - 1 / growth), 1)
+                pull = self.strength * self.centre**2 / growth * np.minimum(math.e * (1 - 1 / growth), 1)
                 slack = (self.scale * np.exp(-lower) + 0.5 * (pull + 0.25).sum(axis=1)) * width**2 / 8
                 least = np.minimum(self._log_marginal(lower), self._log_marginal(lower + width))
                 keep = ends + slack > ends.max() - 60

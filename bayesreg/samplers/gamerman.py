@@ -3,8 +3,6 @@
 Auxiliary parameters take random-walk steps. An independence step follows, because Gamerman's alone sticks in tails.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

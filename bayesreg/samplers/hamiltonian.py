@@ -4,8 +4,6 @@ In coordinates u where the posterior is near standard normal, the normal part of
 what is left needs small steps. A quarter turn gives a nearly independent draw, often from one or two gradients.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

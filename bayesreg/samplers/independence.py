@@ -1,7 +1,5 @@
 """Independence Metropolis. Proposals need no chain to be evaluated, so that is done in large batches, on threads."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Floats, Ints

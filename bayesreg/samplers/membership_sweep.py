@@ -1,7 +1,5 @@
 """The compiled steps of one Gibbs sweep over a mixture. `memberships` describes the method."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -5,8 +5,6 @@ reweighted least squares and its dispersion from an inverse gamma, under conjuga
 rule corrects for both, and so always accepts for normal components with conjugate priors.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

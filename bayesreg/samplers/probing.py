@@ -1,7 +1,5 @@
 """Components of a proposal, shaped by looking at the posterior around a point."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

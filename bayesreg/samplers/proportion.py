@@ -1,7 +1,5 @@
 """Independent draws from a proportion's exact posterior."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from ..arrays import Floats

@@ -4,8 +4,6 @@ It starts with a probed component for each mode, and pilot runs move these to th
 not enough, components are added at the places that it misses worst.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """Random-walk Metropolis, in whitened coordinates, with its step tuned beforehand."""
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

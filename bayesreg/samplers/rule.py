@@ -1,7 +1,5 @@
 """Which sampler runs: the one asked for, or the model's default, and a stronger one if that fails."""
 
-from __future__ import annotations
-
 import contextlib
 import functools
 import math
@@ -17,6 +15,7 @@ from ..options import Options
 from ..parallel import one_blas_thread, serial
 from ..posterior.convergence import LEAST_ESS, least_ess
 from ..priors.joint import JointPrior
+from ..streams import derived_seed
 from ..targets.base import Target
 from ..targets.dense import DenseTarget
 from ..targets.mixture import MixtureTarget
@@ -137,16 +136,16 @@ class Workshop:
 
 def sample(model: Model, prior: JointPrior, options: Options) -> Run:
     chains.check_size(model, options, options.nmc)
-    seeds = np.random.SeedSequence(options.seed)
     with one_blas_thread(), _threads(model):
+        seed = derived_seed(options.seed, model.fingerprint(), prior.fingerprint())
+        seeds = np.random.SeedSequence(seed)
         workshop = Workshop(model, prior, np.random.default_rng(seeds.spawn(1)[0]))
-        if options.sampling:
-            if obstacle := workshop.obstacle(options.sampling):
-                raise ModelError(
-                    f"sampling='{options.sampling}' cannot be used here: {obstacle}. Leave it to the default."
-                )
-            return chains.run(chains.start(workshop.make(options.sampling), model, options, seeds), options)
-        return _until_good(workshop, options, seeds)
+        if not options.sampling:
+            return replace(_until_good(workshop, options, seeds), seed=seed)
+        if obstacle := workshop.obstacle(options.sampling):
+            raise ModelError(f"sampling='{options.sampling}' cannot be used here: {obstacle}. Leave it to the default.")
+        started = chains.start(workshop.make(options.sampling), model, options, seeds)
+        return replace(chains.run(started, options), seed=seed)
 
 
 def _threads(model: Model) -> contextlib.AbstractContextManager[None]:
@@ -200,7 +199,7 @@ def extend(run: Run, model: Model, prior: JointPrior, options: Options, n: int) 
     with one_blas_thread(), _threads(model):
         state = run.chains
         if state is None:
-            seeds = np.random.SeedSequence([options.seed, run.iterations])
+            seeds = np.random.SeedSequence([run.seed, run.iterations])
             workshop = Workshop(model, prior, np.random.default_rng(seeds.spawn(1)[0]))
             made = (
                 workshop.make(name)

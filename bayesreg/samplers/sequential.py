@@ -1,7 +1,5 @@
 """What samplers that run one step after another in a kernel share."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 
 import numpy as np

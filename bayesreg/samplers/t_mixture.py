@@ -4,8 +4,6 @@ In a component's own coordinates u, the first few axes may be heavy directions, 
 share a multivariate t. A little weight goes to a very wide t over all of them, which keeps importance weights bounded.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -5,8 +5,6 @@ way back would have been refined just as far. So stiff corners are explored at t
 that even the finest steps failed.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -1,7 +1,5 @@
 """What a sampler may ask of a posterior."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 

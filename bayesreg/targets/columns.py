@@ -1,7 +1,5 @@
 """A model matrix in the form that is quickest and safest to multiply by."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 

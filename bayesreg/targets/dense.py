@@ -1,7 +1,5 @@
 """The posterior of a model without random effects."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -133,7 +131,7 @@ class DenseTarget(Target):
         if prior.jeffreys not in _densities:
             density = kernels.density_function(kernels.EXTRA_FACTORS[prior.jeffreys])
             example = (self.center, self.center, 0, state, function)
-            _densities[prior.jeffreys] = pointer(density, example, "jeffreys" * room)
+            _densities[prior.jeffreys] = pointer(density, example)
         return _densities[prior.jeffreys], state, function
 
     def parameters(self, z: Floats) -> tuple[Floats, Floats]:

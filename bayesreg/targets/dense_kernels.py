@@ -1,7 +1,5 @@
 """The compiled log posterior of a model without random effects."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

@@ -15,8 +15,6 @@ A `separable` likelihood is a sum over rows, and may be handed only the rows fro
 adds the terms that involve no predictor when `first` is 0. Any other likelihood always gets every row.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -47,10 +45,10 @@ def pack(rows: Any, index: Any = (), table: Any = ((),)) -> Data:
     )
 
 
-def compile_likelihood(function: Callable[..., float], variant: str = "", cache: bool = True) -> Any:
+def compile_likelihood(function: Callable[..., float]) -> Any:
     """Compile a function with the signature above. Keep the result: each call loads it again."""
     vector = np.empty(1)
-    return pointer(function, (vector, vector, pack([[0.0]]), 0, 0, np.empty((1, 1)), vector), variant, cache)
+    return pointer(function, (vector, vector, pack([[0.0]]), 0, 0, np.empty((1, 1)), vector))
 
 
 @dataclass(frozen=True)

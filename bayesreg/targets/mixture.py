@@ -1,7 +1,5 @@
 """The posterior of a finite mixture, with its components in order of their means."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """Finding a target's modes by safeguarded Newton steps, and whitening it at the main one."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence

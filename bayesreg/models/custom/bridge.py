@@ -1,7 +1,5 @@
 """Calling the user's log likelihood: from Python, in batches, and from the compiled samplers through a C pointer."""
 
-from __future__ import annotations
-
 import ctypes
 import functools
 import math

@@ -1,7 +1,5 @@
 """A model with no rows, whose parameters are all auxiliaries of the user's function."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Mapping
 from numbers import Real
@@ -72,6 +70,14 @@ class CustomModel(Model):
             raise ModelError(f"mcmc takes its priors in priors=, not as {listing(options.priors)}.")
         return self.joint
 
+    def fingerprint(self) -> list[object]:
+        """The data are inside the user's function, so its values stand for them."""
+        return [
+            self.joint.names,
+            self.power,
+            [f"{value:.9g}" for value in self.function.values(np.array(self.starts()))],
+        ]
+
     def starts(self) -> list[Floats]:
         return self._starts
 
@@ -117,7 +123,7 @@ class CustomModel(Model):
             value = self.function.call(x)
         except ModelError as refusal:
             raise ModelError(f"The log likelihood cannot be used: {refusal}") from None
-        except (ArithmeticError, ValueError):  # These may depend on the point.
+        except ArithmeticError, ValueError:  # These may depend on the point.
             return
         except Exception:
             error = self._failure(x, "")

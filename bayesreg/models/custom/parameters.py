@@ -1,9 +1,8 @@
 """The user's `priors`, as parameters and the places of the function's arguments among them."""
 
-from __future__ import annotations
-
 import inspect
 import keyword
+from annotationlib import Format
 from collections.abc import Mapping
 from typing import Any
 
@@ -70,7 +69,8 @@ def check_signature(loglike: Any, names: list[str]) -> None:
     if not callable(loglike):
         raise ModelError(f"The first argument is the log likelihood, a function, not a {type(loglike).__name__}.")
     try:
-        inspect.signature(getattr(loglike, "py_func", loglike)).bind(**dict.fromkeys(names))
+        signature = inspect.signature(getattr(loglike, "py_func", loglike), annotation_format=Format.STRING)
+        signature.bind(**dict.fromkeys(names))
     except TypeError as error:
         raise ModelError(
             f"The log likelihood is called with the priors' names as keywords ({listing(names)}): {error}."

@@ -1,7 +1,5 @@
 """The posterior under a likelihood of which nothing is known: it may be rough, have several modes, or be flat."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """A heavy-tailed prior that conflicts with the data gives two modes, and a chain would stay in one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """The normal means model: x_i is normal about theta_i with a known SD s_i, and theta_i about mu with the SD sigma."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from scipy import optimize
 
 from ...arrays import Floats
 from ...options import Options
@@ -41,8 +40,6 @@ class MeansModel(GroupedModel):
     @functools.cached_property
     def ml(self) -> Estimate:
         """The likelihood may have a maximum at 0 and another beyond, so a grid comes first."""
-        from scipy import optimize
-
         grid = np.append(0, np.geomspace(self.design.se.min() / 100, 2 * self.spread, 200))
         best = int(np.argmax([self._profile(sigma)[1] for sigma in grid[:-1]]))
         ends, settings = (grid[max(best - 1, 0)], grid[best + 1]), {"xatol": 1e-9 * grid[best + 1]}

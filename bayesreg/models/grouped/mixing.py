@@ -1,7 +1,5 @@
 """Convergence of thousands of effects: a quick screen of them all, then the real measures of the worst."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 
@@ -50,3 +48,9 @@ def table(factors: Sequence[Factor], chains: Floats) -> pd.DataFrame:
         "note": "The worst values among the effects that a batch-means screen of them all found to mix least well.",
     }
     return frame
+
+
+def complaints(factors: Sequence[Factor], chains: Floats) -> list[str]:
+    if plainly_converged(chains[..., factors[0].start :]):
+        return []
+    return convergence.complaints(table(factors, chains).rename("the effects of {}".format), 0)

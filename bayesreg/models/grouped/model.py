@@ -1,37 +1,26 @@
 """Any regression, with random effects added to its linear predictor."""
 
-from __future__ import annotations
-
 import functools
-import hashlib
 from collections.abc import Callable
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats
-from ...design import Rows
+from ...arrays import Floats, Ints
+from ...design import Group, Rows
 from ...errors import ModelError, unknown
 from ...options import Options
-from ...posterior import convergence
 from ...priors.joint import JointPrior
+from ...streams import stream
 from ...targets.base import Target
-from ...targets.dense import DenseTarget
-from ...targets.grouped import valleys
 from ...targets.grouped.factors import Factor
-from ...targets.grouped.mixture import MixtureTarget
-from ...targets.grouped.target import GroupedTarget
-from ...targets.modes import mixture_variants
-from ..base import Estimate, Model
+from ..base import Estimate
 from ..regression import Regression
-from . import conflict, mixing, priors, terms
+from . import mixing, modes, priors, terms
 
 FRAILTIES = ("lognormal", "gamma")
-MOST_COMBINATIONS = 6
-"""Of the components of Mixture priors. Each costs a likelihood in every step."""
 
 
 class GroupedModel(Regression):
@@ -100,26 +89,15 @@ class GroupedModel(Regression):
     def prior(self, options: Options) -> JointPrior:
         return priors.joint_prior(self, options)
 
-    def _base_prior(self, prior: JointPrior) -> JointPrior:
+    def base_prior(self, prior: JointPrior) -> JointPrior:
         own = tuple(a for a in prior.assignments if a.indices[0] < self.inner)
         return replace(prior, parameters=self.base.parameters, assignments=own)
 
-    def target(self, prior: JointPrior) -> Target:
-        parts = []
-        for variant in mixture_variants(prior, MOST_COMBINATIONS, " with random effects"):
-            sides = self._whitened(variant)
-            priors.check_mass_near_zero(self, variant, sides[0])
-            conflict.refuse_two_modes(variant, sides[0], lambda wide: self._whitened(wide)[0])
-            parts += sides
-        return MixtureTarget(tuple(parts), prior) if len(parts) > 1 else parts[0]
+    def refuse_mistakes(self, options: Options | None) -> None:
+        self.base.refuse_mistakes(options)
 
-    def _whitened(self, prior: JointPrior) -> list[GroupedTarget]:
-        own = self._base_prior(prior)
-        dense = self.base.target(own) if self.inner else self.base.target_at(np.zeros(0), own)
-        assert isinstance(dense, DenseTarget)
-        start = self.starts()[0]
-        start[self.inner :] = Model.within(self, start, prior.bounds)[self.inner :]
-        return valleys.whiten_sides(dense, self.factors, prior, start, self.absorbed)
+    def target(self, prior: JointPrior) -> Target:
+        return modes.target(self, prior)
 
     def eta(self, x: Floats) -> Floats:
         """The likelihood's predictors, with a row for each draw."""
@@ -152,11 +130,11 @@ class GroupedModel(Regression):
         return new
 
     def tail_indices(self, prior: JointPrior) -> dict[str, float]:
-        indices, own = self.base.tail_indices(self._base_prior(prior)), priors.tail_indices(self, prior)
+        indices, own = self.base.tail_indices(self.base_prior(prior)), priors.tail_indices(self, prior)
         return indices | {name: min(index, indices.get(name, np.inf)) for name, index in own.items()}
 
     def review(self, prior: JointPrior, x: Floats) -> None:
-        self.base.review(self._base_prior(prior), x[:, : self.inner])
+        self.base.review(self.base_prior(prior), x[:, : self.inner])
         priors.review(prior, self.inner, x, self.notes)
 
     # Predictions
@@ -168,26 +146,20 @@ class GroupedModel(Regression):
                 own = [group for group in rows.groups if group.name == factor.name]
                 columns = {name: column[part] for group in own for name, column in zip(group.effects, group.matrix.T)}
                 codes, found = pd.factorize(own[0].codes[part])
-                drawn = self._effects(factor, x, [own[0].levels[code] for code in found], effects == "new", seed)
+                drawn = self._effects(factor, x, own[0], found, effects == "new", seed)
                 for k, name in enumerate(factor.effects):
                     eta += drawn[:, codes, k] * columns[name]
             return eta
 
         return self.base.normalised(predictor, rows, part) if hasattr(self.base, "normalised") else predictor(part)
 
-    @functools.cached_property
-    def _positions(self) -> dict[str, dict[str, int]]:
-        return {f.name: {_key(level): j for j, level in enumerate(f.levels)} for f in self.factors}
-
-    def _effects(self, factor: Factor, x: Floats, levels: list[Any], afresh: bool, seed: int) -> Floats:
+    def _effects(self, factor: Factor, x: Floats, group: Group, codes: Ints, afresh: bool, seed: int) -> Floats:
         """By draw, level and effect. A level that was not fitted has a random stream of its own."""
-        keys = [_key(level) for level in levels]
-        positions = np.array([-1 if afresh else self._positions[factor.name].get(key, -1) for key in keys], np.int64)
-        drawn, unseen = factor.of(x)[:, positions], np.flatnonzero(positions < 0)
-        root = factor.root(x) if len(unseen) else x
-        for k in unseen:
-            digest = hashlib.sha256(repr((factor.name, keys[k])).encode()).digest()
-            drawn[:, k] = factor.draw(root, np.random.default_rng([seed, int.from_bytes(digest[:16])]))
+        fitted = (codes < len(factor.levels)) & (not afresh)
+        drawn = factor.of(x)[:, np.where(fitted, codes, 0)]
+        root = x if fitted.all() else factor.root(x)
+        for k in np.flatnonzero(~fitted):
+            drawn[:, k] = factor.draw(root, stream(seed, "new group", factor.name, group.levels[codes[k]]))
         return np.asarray(drawn)
 
     def mean(self, eta: Floats, x: Floats) -> Floats:
@@ -210,7 +182,7 @@ class GroupedModel(Regression):
         return self.base.tables()
 
     def prior_tables(self, prior: JointPrior) -> dict[str, pd.DataFrame]:
-        tables = self.base.prior_tables(self._base_prior(prior))
+        tables = self.base.prior_tables(self.base_prior(prior))
         whole = prior.tables()["ParmPrior"]
         own = whole.iloc[len(self.base.auxiliaries) :].replace(r"^Beta\(.*\) (?=LKJ)", "", regex=True)
         tables["ParmPrior"] = pd.concat([tables.get("ParmPrior"), own])
@@ -222,13 +194,4 @@ class GroupedModel(Regression):
         return self.base.posterior_tables(chains[..., : self.inner]) | own
 
     def complaints(self, chains: Floats) -> list[str]:
-        if mixing.plainly_converged(chains[..., len(self.parameters) :]):
-            return []
-        return convergence.complaints(mixing.table(self.factors, chains).rename("the effects of {}".format), 0)
-
-
-def _key(level: Any) -> str:
-    """The same for 1, 1.0 and "1", which a column read twice may be in turn."""
-    if isinstance(level, tuple):
-        return repr([_key(part) for part in level])
-    return str(int(level) if isinstance(level, Real) and float(level).is_integer() else level)  # type: ignore[call-overload]
+        return mixing.complaints(self.factors, chains)

@@ -1,7 +1,5 @@
 """`groupprior`, its default, and the conditions under which a model with random effects has a posterior."""
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Mapping
@@ -10,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import linalg, sparse
+lazy from scipy.sparse.linalg import lsmr
 
 from ...arrays import Floats
 from ...errors import ModelError, Notes, listing, unknown
@@ -164,8 +163,6 @@ def _check_residual(model: GroupedModel, prior: JointPrior) -> None:
 
 def _reproduces(model: GroupedModel, eta: Floats) -> bool:
     """Whether the coefficients and effects can give these predictors."""
-    from scipy.sparse.linalg import lsmr
-
     blocks = [sparse.csr_array(model.columns.matrix @ invert_upper(model.columns.root) / math.sqrt(len(eta)))]
     for factor in model.factors:
         matrix = replace(factor, matrix=factor.matrix @ invert_upper(triangle(factor.matrix))).indicator()

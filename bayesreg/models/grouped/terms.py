@@ -1,7 +1,5 @@
 """From a formula's random terms to factors and their parameters."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

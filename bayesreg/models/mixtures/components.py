@@ -1,7 +1,5 @@
 """The distributions that can be mixed, and the observations that mixtures see."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple

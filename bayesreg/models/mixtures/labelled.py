@@ -1,7 +1,5 @@
 """A finite mixture's parameters, their labels, and the maximum of its likelihood."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import replace
 

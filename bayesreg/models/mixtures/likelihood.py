@@ -1,7 +1,5 @@
 """The likelihood of a finite mixture, and the order of its parameters."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -110,4 +108,4 @@ def compiled(row: Callable[..., Any], normaliser: Callable[..., Any], link: Call
                 later += members
         return total if abs(total) < np.inf else -np.inf
 
-    return compile_likelihood(mixture, f"{row.__name__}_{link.__name__}")
+    return compile_likelihood(mixture)

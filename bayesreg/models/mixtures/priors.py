@@ -1,7 +1,5 @@
 """The priors of a finite mixture. They are proper, and hold for components in order of their means."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -27,7 +25,7 @@ def concentrations(given: Any, k: int) -> Floats:
         return np.array([given.a, given.b], float)
     try:
         values = np.broadcast_to(np.asarray(1.0 if given is None else given, float), k)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         values = np.zeros(k)
     if not (np.isfinite(values) & (values >= 0.1)).all():
         raise ModelError(

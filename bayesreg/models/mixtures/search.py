@@ -1,7 +1,5 @@
 """Where a mixture's likelihood has its maxima: EM from many splits of the data at once."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

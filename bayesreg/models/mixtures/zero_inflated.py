@@ -1,7 +1,5 @@
 """Poisson and negative binomial counts with extra zeros."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -65,7 +63,7 @@ def _compiled(row: Callable[..., Any], normaliser: Callable[..., Any]) -> Any:
         aux_score[len(aux) - 1] = by_extra
         return total if total == total else -np.inf
 
-    return compile_likelihood(zero_inflated, row.__name__)
+    return compile_likelihood(zero_inflated)
 
 
 class ZeroInflatedModel(Regression):

@@ -1,7 +1,5 @@
 """Accelerated failure time models, and censored regression on the response's own scale."""
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

@@ -4,8 +4,6 @@ Each kind of row has a function of the standardised bounds and of the law's resu
 its derivative by a shift of the bounds, minus the second derivative, and the derivative by a stretch of the bounds.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 
@@ -107,7 +105,7 @@ def compiled(law: Law) -> Any:
             aux_score[1] = by_shape
         return total if abs(total) < np.inf else -np.inf
 
-    return compile_likelihood(aft, law.name)
+    return compile_likelihood(aft)
 
 
 def log_probability(law: Law, kind: int, a: Floats, b: Floats, shape: Any) -> Any:

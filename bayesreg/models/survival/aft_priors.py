@@ -1,11 +1,10 @@
 """Priors for the scale and shape of accelerated failure time models, and the conditions for a posterior."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
+lazy from scipy.optimize import linprog
 
 from ...errors import ModelError
 from ...options import Options
@@ -83,8 +82,6 @@ def ensure_scale(model: AFTModel, prior: JointPrior) -> JointPrior:
 
 def _perfect_fit(model: AFTModel) -> int | None:
     """If some predictor is within every row's bounds, the rank of the exact rows, each of which gains 1 / Scale."""
-    from scipy.optimize import linprog
-
     columns, exact = model.columns, model.kind[model.rows] == EXACT
     p = len(model.coefficients)
     if model.ml.converged and np.sqrt(model.ml.covariance[p, p]) < 20 * model.ml.x[p] > 1e-8 * model.unit:

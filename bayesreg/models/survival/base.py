@@ -1,7 +1,5 @@
 """What the models for censored times share."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +9,6 @@ import pandas as pd
 
 from ...arrays import Bools, Floats, Ints
 from ...design import Design, Rows
-from ...design.columns import find_level
 from ...errors import ModelError, Notes, listing
 from ...priors.coefficients import Choice
 from ...priors.joint import JointPrior
@@ -40,13 +37,7 @@ class SurvivalModel(Regression):
 
     def strata_of(self, rows: Rows) -> Ints:
         """The fit's stratum for each of these rows."""
-        own = self.design.strata
-        if own is None or rows.strata is None:
-            return np.zeros(len(rows.labels), np.int64)
-        found = [find_level(level, own.levels) for level in rows.strata.levels]
-        if unseen := [level for level, place in zip(rows.strata.levels, found) if place is None]:
-            raise ModelError(f"The fit has no stratum {listing(unseen)} of {own.name}. It has {listing(own.levels)}.")
-        return np.asarray(np.array(found)[rows.strata.codes])
+        return rows.strata.codes if rows.strata else np.zeros(len(rows.labels), np.int64)
 
     @abstractmethod
     def kinds(self) -> dict[str, Bools]:

@@ -1,13 +1,12 @@
 """Cox's proportional hazards model, by its partial likelihood."""
 
-from __future__ import annotations
-
 import functools
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from statsmodels.duration.hazard_regression import PHReg
 
 from ... import limits
 from ...arrays import Bools, Floats, Ints
@@ -91,8 +90,6 @@ class CoxModel(HazardModel):
 
     def phreg(self, columns: Floats, start: Floats) -> tuple[Floats, Floats]:
         """statsmodels has a row at risk on [entry, stop], so it gets the slots' ranks for times."""
-        from statsmodels.duration.hazard_regression import PHReg
-
         sets = self.risk_sets
         stop, entry = sets.slots - sets.first, sets.slots - sets.last - 0.5
         model = PHReg(stop, columns, sets.event * 1, entry, sets.block, self.columns.offset, ties=self.ties)

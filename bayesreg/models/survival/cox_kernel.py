@@ -3,8 +3,6 @@
 Sums over risk sets only ever add. Where they would leave the range of doubles, they are taken again on the log scale.
 """
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -154,7 +152,7 @@ def compiled(correction: Callable[..., float]) -> Any:
                 score[i] -= expected
         return total if abs(total) < np.inf else -np.inf
 
-    return compile_likelihood(cox, correction.__name__)
+    return compile_likelihood(cox)
 
 
 @kernel

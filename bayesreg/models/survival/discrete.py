@@ -4,8 +4,6 @@ With d failures the denominator is e_d, the sum over all subsets of d rows of th
 one at a time to the ratios e_k / e_(k-1), which cannot overflow. One pass serves a whole run of nested risk sets.
 """
 
-from __future__ import annotations
-
 import functools
 from typing import Any
 

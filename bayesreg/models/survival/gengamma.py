@@ -4,8 +4,6 @@ With shape q, exp(q z) / q^2 is gamma with shape 1 / q^2. Shape 1 is the extreme
 Everything here is smooth through 0, and keeps its accuracy far into both tails.
 """
 
-from __future__ import annotations
-
 import math
 from typing import Any
 

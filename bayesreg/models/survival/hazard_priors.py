@@ -1,7 +1,5 @@
 """The `hazardprior` option of a piecewise exponential model, and the conditions under which it gives a posterior."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """The intervals of a piecewise exponential model, each closed below and open above, as in SAS."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any

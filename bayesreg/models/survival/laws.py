@@ -4,8 +4,6 @@
 logs of the distribution and survival functions, and the density over each. Only the generalised gamma has a shape.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """What the partial likelihood's kernels share: several index arrays packed as one, and the rows of their scratch."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

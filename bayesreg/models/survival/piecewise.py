@@ -1,7 +1,5 @@
 """Proportional hazards with a baseline that is constant within intervals."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -6,8 +6,6 @@ a disjoint sparse table. Pieces that end at the same slot share a *chain* of *ce
 gives each slot its share. A row therefore costs at most two additions, however long it is at risk.
 """
 
-from __future__ import annotations
-
 import functools
 from dataclasses import dataclass
 from typing import NamedTuple

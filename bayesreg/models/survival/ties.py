@@ -4,8 +4,6 @@ A correction depends only on the failing rows' risks over their slot's sum. So w
 adds to the slot's `MASS`. If `wide`, `out[WEIGHT]` holds the logs of the risks and `out[SUMS]` is not to be used.
 """
 
-from __future__ import annotations
-
 import numpy as np
 
 from ...arrays import Floats

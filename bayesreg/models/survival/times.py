@@ -1,7 +1,5 @@
 """Reading a censored response: its times, its status codes, and the counts that the report prints."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

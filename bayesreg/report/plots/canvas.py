@@ -1,7 +1,5 @@
 """Blank figures. Importing this file does not import matplotlib."""
 
-from __future__ import annotations
-
 import math
 from typing import TYPE_CHECKING, Any
 

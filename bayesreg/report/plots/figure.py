@@ -1,7 +1,5 @@
 """The figure that every plot returns. Import it late, since it imports matplotlib."""
 
-from __future__ import annotations
-
 import io
 from typing import Any
 
@@ -9,6 +7,7 @@ import matplotlib.figure
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 from matplotlib.ticker import LogFormatter, ScalarFormatter
+lazy from matplotlib import pyplot
 
 
 class Figure(matplotlib.figure.Figure):
@@ -39,8 +38,6 @@ class Figure(matplotlib.figure.Figure):
 
     def show(self, warn: bool = True) -> None:
         """Hand the figure to pyplot and show it: in a script, in a window that stays until it is closed."""
-        from matplotlib import pyplot
-
         if self.canvas.manager is None or not pyplot.fignum_exists(self.canvas.manager.num):
             pyplot.figure(FigureClass=lambda **_: self)  # type: ignore[arg-type]
         pyplot.show()

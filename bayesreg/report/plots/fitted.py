@@ -1,7 +1,5 @@
 """A mixture's density over the data, a proportion's update, and choice shares."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

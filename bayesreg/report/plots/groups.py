@@ -1,7 +1,5 @@
 """Pictures of a group's levels. Tables are estimate tables with a row for each level."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """From the arguments of `plot` to the function that draws."""
 
-from __future__ import annotations
-
 import functools
 import inspect
 from collections.abc import Callable, Mapping

@@ -1,10 +1,9 @@
 """One quantity's trace, autocorrelations or density, drawn on given axes. Arrays have a row per chain."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
+lazy from scipy import ndimage
 
 from ...arrays import Floats
 from ...posterior import diagnostics, estimates
@@ -72,8 +71,6 @@ def bulk(ordered: Floats) -> tuple[float, float]:
 
 def smoothed(ordered: Floats, low: float, high: float) -> tuple[Floats, Floats]:
     """A kernel density estimate from sorted draws, reflected at the ends so that a bound is not smoothed over."""
-    from scipy import ndimage
-
     edges = np.linspace(low, high, _DENSITY_BINS + 1)
     counts = np.diff(np.append(np.searchsorted(ordered, edges[:-1]), np.searchsorted(ordered, high, "right")))
     n, step = len(ordered), (high - low) / _DENSITY_BINS

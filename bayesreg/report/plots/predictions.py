@@ -1,7 +1,5 @@
 """The effect plot, and the figures of the model checks."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

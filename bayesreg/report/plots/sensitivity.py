@@ -1,7 +1,5 @@
 """Figures for prior sensitivity: overlapping densities, estimates by prior, data cloning and the tipping point."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any

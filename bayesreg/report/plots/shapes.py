@@ -1,7 +1,5 @@
 """Plots of the posterior itself."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 

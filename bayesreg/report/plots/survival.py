@@ -1,11 +1,10 @@
 """Survival curves with their bands, and the forest plot of ratios."""
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import ticker
 
 from ...arrays import Floats
 from ...errors import ModelError
@@ -46,8 +45,6 @@ def curves(drawn: list[Curve], steps: bool, area: bool, xlabel: str, caption: st
 
 def forest(draws: pd.DataFrame, xlabel: str, alpha: float) -> Any:
     """`draws` has a column for each ratio."""
-    from matplotlib import ticker
-
     if draws.shape[1] > _MOST_RATIOS:
         raise ModelError(f"The plot holds at most {_MOST_RATIOS} ratios, not {draws.shape[1]:,}. Use column= or at=.")
     lower, median, upper = quantiles(np.sort(draws.to_numpy().T), [alpha / 2, 0.5, 1 - alpha / 2]).T

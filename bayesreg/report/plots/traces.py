@@ -1,7 +1,5 @@
 """The draws that a plot shows."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass

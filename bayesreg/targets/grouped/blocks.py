@@ -9,8 +9,6 @@ is its conditional mean plus its conditional spread times z. Any A and c give a 
 make z standard normal whatever L is, which removes the funnel for small and large groups alike.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

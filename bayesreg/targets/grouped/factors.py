@@ -1,7 +1,5 @@
 """A grouping factor with all its effects, and the covariance that their SDs and correlations stand for."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any

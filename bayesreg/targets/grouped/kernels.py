@@ -9,8 +9,6 @@ z has three parts, and each is placed given those before it:
 If they are few, the linear parameters and the coarsest effects make up one block, the *joint* stage.
 """
 
-from __future__ import annotations
-
 from typing import Any, NamedTuple
 
 import numpy as np

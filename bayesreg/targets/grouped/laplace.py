@@ -1,7 +1,5 @@
 """The normal approximation to the coefficients and effects, given the spreads. It only ever shapes coordinates."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any

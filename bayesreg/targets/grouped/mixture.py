@@ -4,8 +4,6 @@ Each choice of components has a target of its own, near standard normal in z. So
 has no modes to cross. One more coordinate, standard normal, picks the choice in proportion to its term in the sum.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -72,7 +70,7 @@ class MixtureTarget(Target):
             tuple(p.state() for p in self.parts), volumes, np.zeros((count, 2)), np.zeros((count, self.dim - 1))
         )
         if count not in _densities:
-            _densities[count] = pointer(density, (volumes, volumes, 0, state, function), str(count))
+            _densities[count] = pointer(density, (volumes, volumes, 0, state, function))
         return _densities[count], state, function
 
     def _terms(self, z: Floats) -> Floats:

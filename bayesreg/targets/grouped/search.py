@@ -4,13 +4,12 @@ At z = 0 for all but the spreads, the target is Laplace's approximation to the s
 search alternates: the effects' mode given the spreads, then the spreads' centre given the effects' approximation.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 from scipy import special
+lazy from scipy import interpolate, optimize
 
 from ...arrays import Floats, Ints
 from ...errors import ModelError
@@ -108,8 +107,6 @@ def _at_mode(target: GroupedTarget) -> GroupedTarget:
 
     Otherwise each spline keeps to its own spread, whose long tail would drag the others along.
     """
-    from scipy import optimize
-
     count = len(target.layout.splines)
 
     def downhill(spreads: Floats) -> tuple[float, Floats]:
@@ -155,8 +152,6 @@ def _quantiles(target: GroupedTarget) -> Floats:
 
 
 def _normal_scores(points: Floats, values: Floats) -> Floats:
-    from scipy import interpolate
-
     fine = np.interp(np.arange(0, len(points) - 1, 1 / 16), np.arange(len(points)), points)
     curve = interpolate.PchipInterpolator(points, np.maximum(values - values.max(), -60))
     mass = np.exp(curve((fine[1:] + fine[:-1]) / 2)) * np.diff(fine)

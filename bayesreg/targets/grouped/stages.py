@@ -1,7 +1,5 @@
 """From the normal approximation to the stages that place the effects."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

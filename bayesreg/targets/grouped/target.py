@@ -1,11 +1,10 @@
 """The grouped posterior as samplers see it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from scipy import optimize
 
 from ...arrays import Floats
 from ...compiled.jit import pointer
@@ -77,8 +76,6 @@ class GroupedTarget(Target):
 
     def locate(self, x: Floats) -> Floats:
         """An effect that is NaN goes to its conditional mean."""
-        from scipy import optimize
-
         layout, spreads, z = self.layout, len(self.layout.splines), np.zeros(self.dim)
         wanted = self._unconstrained(x[None])[0]
         if not np.isfinite(wanted[: self.head]).all():

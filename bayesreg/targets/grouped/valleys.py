@@ -5,8 +5,6 @@ grows to allow it, or the dispersion does. No chain crosses from one to the othe
 coordinates of its own, as the components of a Mixture prior do. Any cut is exact, and a good one mixes well.
 """
 
-from __future__ import annotations
-
 import contextlib
 import math
 from collections.abc import Sequence
