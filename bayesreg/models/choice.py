@@ -190,7 +190,9 @@ class ChoiceModel(Regression):
     def ensure_posterior(self, prior: JointPrior, choice: Choice, default: Bools) -> JointPrior:
         if not choice.jeffreys and len(indices := np.flatnonzero(default).tolist()):
             weak = Gaussian(np.zeros(len(default)), self.columns.root / WEAK_SPREAD).marginal(indices)
-            assignment = Assignment(tuple(indices), weak if len(indices) > 1 else weak.one(0), label="(weak default)")
+            assignment = Assignment(
+                tuple(indices), weak if len(indices) > 1 else weak.one(0), label="(weak default)", stated=False
+            )
             prior = replace(prior, assignments=(assignment, *prior.assignments))
             if names := [name for name in self.ml.infinite if default[self.coefficients.index(name)]]:
                 self.notes.add(f"The prior decides the size of {listing(names)}, because {self.separation}.")

@@ -36,9 +36,11 @@ def dispersion_prior(model: GLM, options: Options) -> Assignment:
                 raise ModelError("on= is for groupprior. Choose among dispersionprior, scaleprior and precisionprior.")
             return positive_prior(index, given, option, power, _LABELS[power])
     if model.dispersion == "scale":
-        return Assignment((index,), Improper())
+        return Assignment((index,), Improper(), stated=False)
     unit = max(model.mean_weight, float(model.ml.x[-1]) / 2.5 if model.ml.converged else 0.0)
-    return Assignment((index,), replace(EXTRA_DISPERSION, rate=EXTRA_DISPERSION.rate / unit), label="(weak default)")
+    return Assignment(
+        (index,), replace(EXTRA_DISPERSION, rate=EXTRA_DISPERSION.rate / unit), label="(weak default)", stated=False
+    )
 
 
 def ensure_posterior(model: GLM, prior: JointPrior, choice: Choice, default: Bools) -> JointPrior:

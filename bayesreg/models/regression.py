@@ -122,7 +122,9 @@ class Regression(Maximised):
         weak = Gaussian(self.no_effects(eta), root)
         indices = np.flatnonzero(which).tolist()
         weak = weak.marginal(indices)
-        assignment = Assignment(tuple(indices), weak if len(indices) > 1 else weak.one(0), label="(weak default)")
+        assignment = Assignment(
+            tuple(indices), weak if len(indices) > 1 else weak.one(0), label="(weak default)", stated=False
+        )
         return replace(prior, assignments=(assignment, *prior.assignments))
 
     def no_effects(self, eta: float) -> Floats:

@@ -43,6 +43,8 @@ class Assignment:
     on_log: bool = False
     label: str = ""
     log_weight: float = 0.0
+    stated: bool = True
+    """Whether the user gave this prior. If not, it is the model's default."""
 
     @property
     def bounds(self) -> tuple[float, float]:

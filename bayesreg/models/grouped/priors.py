@@ -43,11 +43,17 @@ def joint_prior(model: GroupedModel, options: Options) -> JointPrior:
     names = [parameter.name for parameter in model.parameters]
     for factor in model.factors:
         for j, unit in zip(np.diag(factor.places).tolist(), np.linalg.norm(unit_root(model.base, factor), axis=1)):
-            default = Assignment((j,), Exponential(rate=float(1 / (DEFAULT_MEAN * unit))), label="(weak default)")
+            default = Assignment(
+                (j,), Exponential(rate=float(1 / (DEFAULT_MEAN * unit))), label="(weak default)", stated=False
+            )
             assignments.append(sd_prior(j, given[names[j]], names[j]) if names[j] in given else default)
     for c in model.correlations:
         lkj = given.get(c.name, LKJ())
-        assignments.append(Assignment((names.index(c.name),), lkj.partial(c.size, c.column - c.first), label=repr(lkj)))
+        assignments.append(
+            Assignment(
+                (names.index(c.name),), lkj.partial(c.size, c.column - c.first), label=repr(lkj), stated=c.name in given
+            )
+        )
     prior = replace(base, parameters=model.parameters, assignments=(*base.assignments, *assignments))
     _check_residual(model, prior)
     for name, index in tail_indices(model, prior).items():

@@ -39,14 +39,19 @@ def auxiliary_priors(model: MixtureModel, options: Options) -> list[Assignment]:
     """A Dirichlet prior is a beta prior on each stick."""
     layout, assignments = model.layout, []
     if layout.dispersions:
-        one = Assignment((0,), InverseGamma(shape=1.0, scale=0.2 * model.narrow_variance), label="(weak default)")
+        one = Assignment(
+            (0,), InverseGamma(shape=1.0, scale=0.2 * model.narrow_variance), label="(weak default)", stated=False
+        )
         if set(options.priors) & set(DISPERSION_PRIORS):
             one = glm_priors.dispersion_prior(model, options)  # type: ignore[arg-type]
             _check_spikes(model, one)
         assignments = [replace(one, indices=(j,)) for j in range(layout.k * layout.p, layout.first_stick)]
     alpha = concentrations(options.weightprior, layout.k)
     sticks = [Beta(float(alpha[j]), float(alpha[j + 1 :].sum())) for j in range(layout.k - 1)]
-    return assignments + [Assignment((layout.first_stick + j,), beta) for j, beta in enumerate(sticks)]
+    return assignments + [
+        Assignment((layout.first_stick + j,), beta, stated=options.weightprior is not None)
+        for j, beta in enumerate(sticks)
+    ]
 
 
 def _check_spikes(model: MixtureModel, assignment: Assignment) -> None:

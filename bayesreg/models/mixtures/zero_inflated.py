@@ -108,11 +108,16 @@ class ZeroInflatedModel(Regression):
         given = Beta(1, 1) if options.weightprior is None else options.weightprior
         if not isinstance(given, Prior):
             raise ModelError(f"weightprior is the prior of ZeroProb here, such as priors.Beta(1, 3), not {given!r}.")
-        own = Assignment((len(self.parameters) - 1,), given)
+        own = Assignment((len(self.parameters) - 1,), given, stated=options.weightprior is not None)
         if not self.dispersion:
             return [own]
         if not set(options.priors) & set(DISPERSION_PRIORS):
-            return [Assignment((len(self.coefficients),), glm_priors.EXTRA_DISPERSION, label="(weak default)"), own]
+            return [
+                Assignment(
+                    (len(self.coefficients),), glm_priors.EXTRA_DISPERSION, label="(weak default)", stated=False
+                ),
+                own,
+            ]
         return [glm_priors.dispersion_prior(self, options), own]  # type: ignore[arg-type]
 
     def ensure_posterior(self, prior: JointPrior, choice: Choice, default: Bools) -> JointPrior:

@@ -28,7 +28,7 @@ def assign(model: AFTModel, options: Options) -> list[Assignment]:
     if options.scaleprior is not None:
         found.append(positive_prior(p, options.scaleprior, "scaleprior"))
     elif model.auxiliaries:
-        found.append(Assignment((p,), LOG_TIME_SCALE if model.distribution.logged else OWN_SCALE))
+        found.append(Assignment((p,), LOG_TIME_SCALE if model.distribution.logged else OWN_SCALE, stated=False))
     if len(model.auxiliaries) > 1:
         given = SHAPE if options.shapeprior is None else options.shapeprior
         parts = given.priors if isinstance(given, Mixture) else [given]
@@ -39,7 +39,7 @@ def assign(model: AFTModel, options: Options) -> list[Assignment]:
             )
         if any(isinstance(part, Normal) and (part.conditional or not part.scalar) for part in parts):
             raise ModelError("shapeprior is for one parameter, so its Normal prior takes one mean and one spread.")
-        found.append(Assignment((p + 1,), given, label="(weak default)" * (given is SHAPE)))
+        found.append(Assignment((p + 1,), given, label="(weak default)" * (given is SHAPE), stated=given is not SHAPE))
     return found
 
 
@@ -76,7 +76,7 @@ def ensure_scale(model: AFTModel, prior: JointPrior) -> JointPrior:
     if own.prior is not LOG_TIME_SCALE and own.prior is not OWN_SCALE:
         raise ModelError(f"{cause} Leave scaleprior to its default, or give one such as priors.HalfNormal(sd=2).")
     model.notes.add(f"{cause} A weak half-normal prior is used for it.")
-    weak = Assignment(own.indices, HalfNormal(sd=_WEAK_SPREAD * model.unit), label="(weak default)")
+    weak = Assignment(own.indices, HalfNormal(sd=_WEAK_SPREAD * model.unit), label="(weak default)", stated=False)
     return replace(prior, assignments=tuple(weak if a is own else a for a in prior.assignments))
 
 

@@ -27,7 +27,7 @@ def assign(model: PiecewiseModel, given: Any) -> list[Assignment]:
     entries = given.items() if isinstance(given, Mapping) else [] if given is None else [(None, given)]
     found = [a for name, prior in entries for a in _assign(model, prior, model.hazards if name is None else [name])]
     taken, p = {j for a in found for j in a.indices}, len(model.coefficients)
-    found += [Assignment((j,), Improper()) for j in range(len(model.hazards)) if j not in taken]
+    found += [Assignment((j,), Improper(), stated=False) for j in range(len(model.hazards)) if j not in taken]
     return [replace(a, indices=tuple(p + j for j in a.indices), by=p + a.by if a.by >= 0 else -1) for a in found]
 
 
