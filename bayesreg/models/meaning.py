@@ -65,3 +65,8 @@ def check_borrowed(model: Regression, options: Options) -> None:
                         f"The borrowed {option} does not fit this model: the {what} was {there} in the earlier fit, "
                         f"and is {here} here. {remedy}"
                     )
+
+
+def adapted(model: Regression, options: Options) -> Options:
+    """The options, with each borrowed prior in the form that suits this model."""
+    return options
