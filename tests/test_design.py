@@ -253,7 +253,6 @@ def test_terms_that_depend_on_other_rows_are_not_applied_to_new_ones(right):
     "new, message",
     [
         ({"x": [1, 2], "g": ["a", "d"]}, "'d' in row 1, which the fit did not see"),
-        ({"x": [1, np.nan], "g": ["a", "b"]}, "x is missing in row 1"),
         ({"x": ["1", "2"], "g": ["a", "b"]}, "stored as text"),
         ({"x": [1, 2]}, "Unknown column 'g'"),
     ],

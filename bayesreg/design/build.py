@@ -134,27 +134,43 @@ class Design:
                 self.labels, self.columns, self.matrix, self.offset, self.strata, self.groups, np.zeros(self.size, bool)
             )
         frame = as_frame(new)
-        needed = [n.text for n in self.spec.formula.right_names if n.text in self.columns and n.role != "function"]
+        formula = self.spec.formula if groups else replace(self.spec.formula, groups=())
+        needed = [n.text for n in formula.right_names if n.text in self.columns and n.role != "function"]
         optional = [name for name in self.columns if name in frame.columns]
-        columns = {name: clean(values) for name, values in select(frame, needed + optional).items()}
+        given = {name: clean(values) for name, values in select(frame, needed + optional).items()}
         if not len(frame):
             raise ModelError("There are no rows to predict.")
-        for name in needed:
-            if (missing := pd.isna(columns[name])).any():
-                raise ModelError(f"{name} is missing in {at_rows(missing, frame.index)} of the new data.")
         if self._depends_on_other_rows:
             raise ModelError(
                 f"{listing(self._depends_on_other_rows)} depends on the other rows, so it would mean something else "
                 "in new data. Use center() or scale(), which remember the fitted rows, or make it a column."
             )
-        terms = self._groups(columns, [coding.apply(columns, frame.index) for coding in self._group_codings])
-        matrix = self.coding.apply(columns, frame.index)
-        offset, strata = self._offset(columns, frame.index), self._strata(columns, frame.index)
-        terms = [_recoded(term, fitted) for term, fitted in zip(terms, self.groups)]
-        if strata and self.strata and (strata := _recoded(strata, self.strata)).new_levels:
-            unseen = listing(strata.levels[-strata.new_levels :])
-            raise ModelError(f"The fit has no stratum {unseen} of {strata.name}. It has {listing(self.strata.levels)}.")
-        return Rows(frame.index, columns, matrix, offset, strata, terms, np.zeros(len(frame), bool))
+        missing = np.any([np.zeros(len(frame), bool), *(pd.isna(given[name]) for name in needed)], axis=0)
+        fitted_groups = self.groups if groups else []
+        first = np.zeros(len(frame), np.int64)
+        matrix, offset = self.patterns[self.pattern[first]], self.offset[first]
+        strata, terms = self.strata and self.strata.take(first), [group.take(first) for group in fitted_groups]
+        if missing.all():
+            return Rows(frame.index, given, matrix, offset, strata, terms, missing)
+
+        def filled(found: Group, fitted: Group, filler: Group) -> Group:
+            found = _recoded(found, fitted)
+            filler.codes[~missing] = found.codes
+            if found.effects:
+                filler.matrix[~missing] = found.matrix
+            return replace(found, codes=filler.codes, matrix=filler.matrix)
+
+        columns, labels = {name: values[~missing] for name, values in given.items()}, frame.index[~missing]
+        matrix[~missing], offset[~missing] = self.coding.apply(columns, labels), self._offset(columns, labels)
+        if groups:
+            found = self._groups(columns, [coding.apply(columns, labels) for coding in self._group_codings])
+            terms = list(map(filled, found, self.groups, terms, strict=True))
+        if strata and self.strata and (found_strata := self._strata(columns, labels)):
+            strata = filled(found_strata, self.strata, strata)
+            if strata.new_levels:
+                unseen, known = listing(strata.levels[-strata.new_levels :]), listing(self.strata.levels)
+                raise ModelError(f"The fit has no stratum {unseen} of {strata.name}. It has {known}.")
+        return Rows(frame.index, given, matrix, offset, strata, terms, missing)
 
     def exposure(self, rows: Rows, role: str) -> Floats:
         """The "trials", "weight" or "se" of rows whose responses are to be simulated. Ones if the fit has none."""
@@ -164,9 +180,9 @@ class Design:
         text = text if role == "trials" else f"`{text}`"
         if absent := [n.text for n in names_in(text) if n.text in self.columns and n.text not in rows.columns]:
             raise ModelError(f"A new response depends on {listing(absent)}, which the new data do not have.")
-        values = as_numbers(
-            evaluate(text, rows.columns, len(rows.labels), self.spec.scope, self._state), text, rows.labels
-        )
+        values = evaluate(text, rows.columns, len(rows.labels), self.spec.scope, self._state)
+        values = np.where(rows.missing, 1.0, as_numbers(values, text, rows.labels, finite=False))
+        values = as_numbers(values, text, rows.labels)
         if (bad := (values <= 0) | ((values != np.round(values)) & (role == "trials"))).any():
             raise ModelError(f"{text} is not a possible value of {role} in {at_rows(bad, rows.labels, values)}.")
         return values

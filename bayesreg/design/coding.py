@@ -37,6 +37,19 @@ class Coding:
         """Each term's coefficients."""
         self.names: list[str] = []
 
+    @property
+    def transform_state(self) -> dict[str, dict[str, Any]]:
+        """What each factor's transforms learnt, as plain lists and numbers: {factor: {call: {name: value}}}."""
+        learnt = self._encoder.spec.transform_state if self._encoder else {}
+        factors = dict.fromkeys(factor for factors in self.factors.values() for factor in factors)
+        plain = {
+            call: {k: np.asarray(list(v.values()) if isinstance(v, dict) else v).tolist() for k, v in state.items()}
+            for call, state in learnt.items()
+            if state
+        }
+        found = {factor: {call: state for call, state in plain.items() if call in factor} for factor in factors}
+        return {factor: state for factor, state in found.items() if state}
+
     def learn(self, columns: Mapping[str, Any], labels: pd.Index, learning: Learning) -> tuple[Floats, Ints]:
         """The distinct rows of the model matrix, and which of them each data row has."""
         values = self._plain_values(columns, labels, learning)
