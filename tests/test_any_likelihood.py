@@ -1,6 +1,9 @@
 """`mcmc` and `proportion` against exact posteriors, and what they say when there is none."""
 
 import math
+import os
+import subprocess
+import sys
 
 import numba
 import numpy as np
@@ -57,6 +60,29 @@ def test_python_vectorized_and_numba_functions(function, vectorized):
     for name, moments in zip(["p", "sensitivity"], exact):
         assert_agrees(result.outpost[name], *moments)
     assert result.converged
+
+
+PARALLEL = """
+import numba, numpy as np
+from bayesreg import mcmc, priors
+
+@numba.njit(parallel=True, nogil=True)
+def inner(mu):
+    total = 0.0
+    for i in numba.prange(101):
+        total -= 0.5 * (i - mu) ** 2
+    return total
+
+for function in (inner, numba.njit(lambda mu: inner(mu))):
+    result = mcmc(function, {"mu": priors.Uniform()}, dict(seed=1, nchain=2, nmc=500, nbi=0))
+    print(result.outpost.mu.mean())
+"""
+
+
+def test_a_parallel_numba_function_with_two_chains():
+    settings = os.environ | {"NUMBA_THREADING_LAYER": "workqueue", "NUMBA_NUM_THREADS": "2", "BAYESREG_THREADS": "2"}
+    done = subprocess.run([sys.executable, "-c", PARALLEL], env=settings, capture_output=True, text=True, check=True)
+    assert [float(mean) for mean in done.stdout.split()] == pytest.approx([50, 50], abs=0.02)
 
 
 def test_vector_parameters():

@@ -77,7 +77,7 @@ def compiled() -> Any:
 
 
 @functools.lru_cache(maxsize=32)
-def _from_numba(function: Any, keywords: str, size: int) -> Any:
+def _c_function(function: Any, keywords: str, size: int) -> Any:
     """A C function of the parameters. Numba cannot unpack a dict into keywords, so the call is written out."""
     import numba
 
@@ -99,8 +99,6 @@ class Function:
 
     def __init__(self, function: Callable[..., Any], places: Mapping[str, int | slice], size: int, vectorized: bool):
         self.function, self.places, self.size, self.vectorized = function, places, size, vectorized
-        self.native = hasattr(function, "py_func") and hasattr(function, "overloads") and not vectorized
-        """Whether Numba compiles it, so that it needs no interpreter."""
         self.failures: list[Floats] = []
         self.interruption: BaseException | None = None
 
@@ -108,6 +106,26 @@ class Function:
         raise ModelError(
             "A result of mcmc holds addresses in this process, so it cannot be pickled. Pass on its outpost, or save()."
         )
+
+    @functools.cached_property
+    def _from_numba(self) -> Any:
+        """The function as a C function, or None if it is not Numba's."""
+        if self.vectorized or not (hasattr(self.function, "py_func") and hasattr(self.function, "overloads")):
+            return None
+        keywords = ", ".join(
+            f"{name}=x[{at.start}:{at.stop}].copy()" if isinstance(at, slice) else f"{name}=x[{at}]"
+            for name, at in self.places.items()
+        )
+        return _c_function(self.function, keywords, self.size)
+
+    @functools.cached_property
+    def native(self) -> bool:
+        """Whether kernels call it without the interpreter, and from several threads at once.
+
+        Not so if it, or anything that it calls, has a parallel loop: Numba's workqueue layer aborts the process when
+        two threads enter one.
+        """
+        return self._from_numba is not None and "numba_parallel_for" not in self._from_numba.inspect_llvm()
 
     def call(self, x: Floats) -> Any:
         """For one set of parameters. It raises whatever the function does."""
@@ -172,11 +190,7 @@ class Function:
 
             return _CALLBACK(callback)
 
-        keywords = ", ".join(
-            f"{name}=x[{at.start}:{at.stop}].copy()" if isinstance(at, slice) else f"{name}=x[{at}]"
-            for name, at in self.places.items()
-        )
-        own = _from_numba(self.function, keywords, self.size) if self.native else from_python(self._guarded)
+        own = self._from_numba if self.native else from_python(self._guarded)
         self._alive = own, from_python(self._failed)
         first, second = (ctypes.cast(getattr(f, "ctypes", f), ctypes.c_void_p).value or 0 for f in self._alive)
         return first, second

@@ -37,8 +37,12 @@ class CustomModel(Model):
         check_signature(loglike, list(places))
         self.auxiliaries = self.joint.parameters
         self.function = bridge.Function(loglike, places, len(self.auxiliaries), vectorized)
-        self.interpreted = not self.function.native
         self.columns = Columns(np.zeros((0, 0)), np.zeros(0), np.zeros((0, 0)), np.zeros(0, bool))
+
+    @property
+    def interpreted(self) -> bool:
+        """Whether the likelihood is called through Python, and so from one thread only."""
+        return not self.function.native
 
     def cloned(self, k: int) -> CustomModel:
         """The model with its likelihood raised to the power `k`."""
