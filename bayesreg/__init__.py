@@ -4,7 +4,6 @@ Each name is imported on first use, so a program pays only for what it calls.
 """
 
 lazy from . import datasets, families, priors, sensitivity
-lazy from .by_groups import ByGroups
 lazy from .comparison import compare
 lazy from .custom import mcmc
 lazy from .errors import ModelError, ModelWarning
@@ -17,6 +16,7 @@ lazy from .proportions import proportion
 lazy from .ranking import ranks
 lazy from .results import Result
 lazy from .simulation import simulate
+lazy from .stacked import ByGroups
 lazy from .summary import Summary, prob, summarize
 
 __version__ = "0.1.0"

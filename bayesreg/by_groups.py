@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,113 +10,21 @@ import pandas as pd
 
 from . import limits
 from .analysis import Request
+from .by_meanings import differing_meanings, shared_family
 from .design.columns import as_levels, is_text, twin_levels
-from .errors import ModelError, Notes, listing, unknown
-from .io.output import write_draws
+from .errors import ModelError, Notes, listing
+from .io.inputs import inputs_of
+from .io.output import DrawsFile
+from .models.regression import Regression
 from .options import Options
-from .posterior.tables import Tables
-from .report import html, text
 from .results import Result
+from .stacked import ByGroups, Meanings
 from .workers import Failure, own_seed, reseeded, run_all
 
-_PRINTED = ("NObs", "ParameterEstimates", "PostSummaries", "PostIntervals", "Errors")
-
-
-class ByGroups(Mapping[Any, Result]):
-    """Each group's result by the group's value, which is a tuple if `by` has several columns.
-
-    A group that could not be fitted is not among them: `errors` says why.
-    """
-
-    def __init__(
-        self, by: Sequence[str], outcomes: Mapping[Any, Result | Failure], seed: int | None, notes: Notes
-    ) -> None:
-        self.by, self.seed, self.notes = list(by), seed, notes
-        self._results = {key: result for key, result in outcomes.items() if not isinstance(result, Failure)}
-        self.errors = {key: result.message for key, result in outcomes.items() if isinstance(result, Failure)}
-
-    def __getitem__(self, key: Any) -> Result:
-        if key in self.errors:
-            raise ModelError(f"The fit of group {key!r} failed. {self.errors[key]}")
-        if key not in self._results:
-            raise KeyError(str(unknown("group", key, self._results)))
-        return self._results[key]
-
-    def __contains__(self, key: object) -> bool:
-        return key in self._results
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self._results)
-
-    def __len__(self) -> int:
-        return len(self._results)
-
-    @functools.cached_property
-    def tables(self) -> Tables:
-        """The groups' tables stacked, with the group first in the index. `Errors` lists any groups that failed."""
-        names = dict.fromkeys(name for result in self.values() for name in result.tables)
-        builders = {name: functools.partial(self._stacked, name) for name in names}
-        return Tables(builders | ({"Errors": self._error_table} if self.errors else {}))
-
-    def _index(self, keys: Any) -> pd.Index:
-        return (
-            pd.MultiIndex.from_tuples(keys, names=self.by)
-            if len(self.by) > 1
-            else pd.Index(list(keys), name=self.by[0])
-        )
-
-    def _stacked(self, name: str) -> pd.DataFrame:
-        parts = {key: result.tables[name] for key, result in self.items() if name in result.tables}
-        table = pd.concat(parts, names=self.by)
-        notes = {part.attrs.get("note", "") for part in parts.values()}
-        note = notes.pop() if len(notes) == 1 else "Some groups' own tables have notes."
-        table.attrs = {"title": next(iter(parts.values())).attrs.get("title", name), "note": note}
-        return table
-
-    def _error_table(self) -> pd.DataFrame:
-        table = pd.DataFrame({"Error": list(self.errors.values())}, self._index(self.errors))
-        table.attrs["title"] = "Groups That Could Not Be Fitted"
-        return table
-
-    @property
-    def outpost(self) -> pd.DataFrame:
-        """All the groups' draws, after a column for each of `by`."""
-        draws = pd.concat({key: result.draws for key, result in self.items()}).droplevel(-1)
-        return draws.rename_axis([f"By {name}" if name in draws else name for name in self.by]).reset_index()
-
-    @property
-    def converged(self) -> bool:
-        """Every group was fitted, and has converged."""
-        return not self.errors and all(result.converged for result in self.values())
-
-    def prob(self, expr: str) -> pd.DataFrame:
-        """A condition's posterior probability in each fitted group: `Prob` and `MCSE`."""
-        rows = []
-        for key, result in self.items():
-            try:
-                probability = result.prob(expr)
-            except ModelError as error:
-                raise ModelError(f"In group {key!r}: {error}") from error
-            rows.append((float(probability), probability.mcse))
-        return pd.DataFrame(rows, self._index(self), ["Prob", "MCSE"])
-
-    def _report(self) -> tuple[dict[str, pd.DataFrame], str, list[str]]:
-        notes = [*self.notes, *(f"Group {key}: {note}" for key, result in self.items() for note in result.notes)]
-        last = f"{len(self):,} of {len(self) + len(self.errors):,} groups were fitted"
-        last += "." if self.seed is None else f", with seed {self.seed}."
-        return (
-            {name: self.tables[name] for name in _PRINTED if name in self.tables},
-            f"{last} Print one for its full report.",
-            notes,
-        )
-
-    def __str__(self) -> str:
-        return text.render(*self._report())
-
-    __repr__ = __str__
-
-    def _repr_html_(self) -> str:
-        return html.render(*self._report())
+_ONE_MEANING = (
+    "For one meaning, choose with ref= a reference level of each factor that every group has, and make any transform "
+    "that learns from the rows, such as scale(x), a column beforehand."
+)
 
 
 def by_columns(by: Any) -> tuple[str, ...]:
@@ -130,7 +38,7 @@ def by_columns(by: Any) -> tuple[str, ...]:
 
 def fit_groups(
     fit_one: Callable[..., Result], request: Request, by: Sequence[str], options: Options | None, executor: Any
-) -> ByGroups:
+) -> ByGroups[Result]:
     """`fit_one` is `fitting.fit_request`. The request's data have the `by` columns."""
     notes, data = Notes(), request.spec.data
     groups = _rows_by_group(data, by, notes)
@@ -139,15 +47,27 @@ def fit_groups(
         limits.require_memory(
             draws * (data.shape[1] + 4.0), f"The draws of {len(groups):,} groups", "Lower nmc, or raise thin."
         )
-    blank = replace(request, spec=replace(request.spec, data=data.iloc[:0], extra=request.family.columns))
+    draws_file = DrawsFile(options.outpost, inputs_of(data)) if options and options.outpost else None
     tasks = [(data.take(rows), options and reseeded(options, _seed(options.seed, key))) for key, rows in groups.items()]
+    blank = replace(request, spec=replace(request.spec, data=data.iloc[:0], extra=request.family.columns))
+    blank = replace(blank, family=shared_family(blank, (rows for rows, _ in tasks), notes))
     outcomes = run_all(
         functools.partial(_fit_group, fit_one, blank), tasks, executor, options.progress if options else True
     )
-    results = ByGroups(by, dict(zip(groups, outcomes)), options.seed if options else None, notes)
-    _review(results)
-    if options and options.outpost:
-        write_draws(results.outpost, options.outpost)
+    fitted = {key: outcome for key, outcome in zip(groups, outcomes) if not isinstance(outcome, Failure)}
+    errors = {key: outcome.message for key, outcome in zip(groups, outcomes) if isinstance(outcome, Failure)}
+    meanings = differing_meanings({k: r.model for k, r in fitted.items() if isinstance(r.model, Regression)}, by)
+    if options:
+        _refuse_unequal_priors(options, meanings)
+    brief = not options or not options.given.keys() & {"statistics", "diagnostics"}
+    seed = options.seed if options else None
+    results = ByGroups(by, fitted, notes, meanings=meanings, errors=errors, seed=seed, brief=brief)
+    _review(results, meanings)
+    if draws_file:
+        try:
+            draws_file.write(results.outpost, notes)
+        except ModelError as too_large:
+            notes.add(f"{draws_file.path.name} was not written. {too_large}")
     return results
 
 
@@ -181,7 +101,7 @@ def _seed(seed: int, key: Any) -> int:
     return own_seed(seed, *hashlib.sha256(repr(key).encode()).digest()[:8])
 
 
-def _review(results: ByGroups) -> None:
+def _review(results: ByGroups[Result], meanings: Meanings) -> None:
     """One warning for each kind of trouble, however many groups have it."""
     if results.errors:
         key, message = next(iter(results.errors.items()))
@@ -193,13 +113,20 @@ def _review(results: ByGroups) -> None:
     if doubted := [key for key, result in results.items() if result.notes]:
         first = results[doubted[0]].notes[0]
         results.notes.add(f"These groups have notes of their own: {listing(doubted)}. In {doubted[0]!r}: {first}")
-    references: dict[str, set[Any]] = {}
     for result in results.values():
         result.notes.quiet = False
-        for factor, levels in result.model.design.coding.levels.items():  # type: ignore[attr-defined]
-            references.setdefault(factor, set()).add(levels[0])
-    if differ := [factor for factor, levels in references.items() if len(levels) > 1]:
+    if labelled := list(dict.fromkeys(name for own in meanings.values() for name in own)):
         results.notes.add(
-            f"The reference level of {listing(differ)} differs between groups, so a coefficient does not mean the "
-            "same in each. Choose one that every group has, with ref=."
+            f"The meaning of {listing(labelled)} differs between groups, so stacked tables and draws give it in "
+            f"braces after the name. {_ONE_MEANING}"
         )
+
+
+def _refuse_unequal_priors(options: Options, meanings: Meanings) -> None:
+    named = options.coeffprior if isinstance(options.coeffprior, Mapping) else {}
+    for name in named:
+        if len(found := {own[name] for own in meanings.values() if name in own}) > 1:
+            raise ModelError(
+                f"The prior for {name} would mean different things in different groups: {listing(sorted(found), 3)}. "
+                + _ONE_MEANING
+            )

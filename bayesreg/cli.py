@@ -1,10 +1,11 @@
 """The `bayesreg` command: its arguments and its errors. The work is in `commands`, imported once they are parsed."""
 
 import argparse
+import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 from . import __version__
@@ -17,13 +18,23 @@ _EXAMPLES = """examples:
   bayesreg summarize draws.csv --diagnostics all
   bayesreg prob draws.csv "logx1 > 0"
 
-exit status: 0 done; 1 bad input; 2 bad arguments; 3 done, but the chains have not converged"""
+exit status: 0 done; 1 bad input; 2 bad arguments; 3 done, but not converged, or an ML estimate is infinite"""
+
+
+class _Once(argparse.Action):
+    """Store an option's value. By default argparse would let a second one replace it silently."""
+
+    def __call__(self, parser: argparse.ArgumentParser, given: argparse.Namespace, value: Any, *_: Any) -> None:  # type: ignore[override]
+        if self.option_strings and getattr(given, self.dest) is not None:
+            parser.error(f"{self.option_strings[0]} is given twice")
+        setattr(given, self.dest, value)
 
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **settings: Any) -> None:
         layout = argparse.RawDescriptionHelpFormatter
         super().__init__(**settings, epilog=_EXAMPLES, formatter_class=layout, allow_abbrev=False)
+        self.register("action", None, _Once)
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"bayesreg: error: {message}. See '{self.prog} --help'.\n")
@@ -32,6 +43,7 @@ class _Parser(argparse.ArgumentParser):
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="bayesreg", description="Bayesian regression, with the tables of SAS's BAYES statement.")
     parser.add_argument("--version", action="version", version=f"bayesreg {__version__}")
+    parser.set_defaults(chains=())
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, purpose: str) -> argparse.ArgumentParser:
@@ -39,7 +51,7 @@ def _parser() -> argparse.ArgumentParser:
 
     fit = command("fit", "fit a model to a data file and print the report")
     fit.add_argument("formula", help='such as "y ~ x + g", "r/n ~ dose" or "Surv(time, event) ~ arm"')
-    fit.add_argument("file", help="a CSV, TSV, Excel, Parquet, .sas7bdat or .xpt file")
+    fit.add_argument("file", help="a CSV, TSV, Excel, Parquet, SAS, Stata or SPSS file, or - for standard input")
     _model_arguments(fit.add_argument_group("model").add_argument)
     _sampling_arguments(fit.add_argument_group("priors and sampling").add_argument)
     summarize = command("summarize", "print the posterior tables of a file of draws, or a saved fit's report")
@@ -56,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _model_arguments(add: Any) -> None:
-    add("--family", default="normal", help="normal (the default), binomial, poisson, negbin, gamma, cox, weibull, ... "
+    add("--family", help="normal (the default), binomial, poisson, negbin, gamma, cox, weibull, ... "
         "or one with options, such as \"Cox(ties='efron')\"")  # fmt: skip
     add("--link", help="identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt")
     add("--event", metavar="LEVEL", help="the modelled level of a binary response that is not 0/1")
@@ -99,7 +111,11 @@ def _report_arguments(add: Any) -> None:
 
 
 def _reading_arguments(add: Any) -> None:
-    add("--sep", metavar="CHAR", help="the character between cells (default: comma, semicolon, tab or |, as found)")
+    add(
+        "--sep",
+        metavar="CHAR",
+        help="a character, or tab (default: comma, semicolon, tab or |, as found)",
+    )
     add("--decimal", metavar="CHAR", help="the decimal mark, '.' or ','")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
     add("--sheet", metavar="NAME", help="the sheet of a workbook that has several")
@@ -110,21 +126,71 @@ def _reading_arguments(add: Any) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status."""
-    given = _parser().parse_args(arguments)
     try:
-        from . import commands
-
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", ModelWarning)  # The report has them as notes.
-            text, converged = getattr(commands, given.command)(given)
-        encoding = sys.stdout.encoding or "utf-8"
-        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        try:
+            return _run(_parser().parse_args(arguments))
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
     except ModelError as error:
-        print("bayesreg: error:", *str(error).split(), file=sys.stderr)
-        return 1
+        _complain("error", error)
+    except MemoryError:
+        _complain("error", "There is not enough memory. Lower --nmc, raise --thin, or fit a smaller model.")
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Or Python complains again as it exits.
+        _discard_output()
         return 141
+    except OSError as error:
+        if error.filename is None:
+            _discard_output()
+        _complain("error", f"Cannot use {error.filename or 'standard input or output'}: {error.strerror or error}.")
     except KeyboardInterrupt:
         return 130
-    return 0 if converged else 3
+    return 1
+
+
+def _run(given: argparse.Namespace) -> int:
+    if sys.stdout is None:
+        raise ModelError("Standard output is closed, so there is nowhere to print. Send it to a file instead.")
+    from . import commands
+
+    with _held_warnings() as doubts:
+        outcome = {"fit": commands.fit, "summarize": commands.summarize, "prob": commands.prob}[given.command](given)
+    encoding = sys.stdout.encoding or "utf-8"
+    print(outcome.text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+    printed = "".join(outcome.text.split())
+    for doubt in dict.fromkeys(doubts):
+        if "".join(doubt.split()) not in printed:
+            _complain("warning", doubt)
+    for error in outcome.errors:
+        _complain("error", error)
+    if outcome.errors:
+        return 1
+    return 0 if outcome.sound else 3
+
+
+@contextlib.contextmanager
+def _held_warnings() -> Iterator[list[str]]:
+    """Most are notes in the report too, and need not be shown twice."""
+    held: list[str] = []
+
+    def hold(message: Warning | str, *where: Any, **how: Any) -> None:
+        held.append(str(message))
+
+    warnings.simplefilter("always", ModelWarning)
+    show, warnings.showwarning = warnings.showwarning, hold
+    try:
+        yield held
+    finally:
+        warnings.showwarning = show
+
+
+def _complain(kind: str, message: object) -> None:
+    if sys.stderr:
+        with contextlib.suppress(OSError):
+            print(f"bayesreg: {kind}:", *str(message).split(), file=sys.stderr, flush=True)
+
+
+def _discard_output() -> None:
+    """Or Python tries again to write what is left as it exits, and complains."""
+    with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), sys.stdout.fileno())

@@ -5,14 +5,16 @@ from typing import Any, overload
 
 from . import families
 from .analysis import Posterior, Request
-from .by_groups import ByGroups, by_columns, fit_groups
+from .by_groups import by_columns, fit_groups
 from .design import caller_scope, gather
 from .errors import ModelError, Notes
-from .io.output import write_draws
+from .io.inputs import inputs_of
+from .io.output import DrawsFile
 from .models.base import Model
 from .models.regression import Regression
 from .options import Options, read_options
 from .results import Result
+from .stacked import ByGroups
 
 
 @overload
@@ -26,7 +28,7 @@ def fit(
     formula: str, data: Any = None, *, family: str | families.Family = "normal", link: str | None = None,
     bayes: Any = None, weight: str | None = None, freq: str | None = None, se: str | None = None, event: Any = None,
     ref: Any = None, by: str | Sequence[str], executor: Any = None,
-) -> ByGroups: ...  # fmt: skip
+) -> ByGroups[Result]: ...  # fmt: skip
 def fit(
     formula: str,
     data: Any = None,
@@ -41,7 +43,7 @@ def fit(
     ref: Any = None,
     by: str | Sequence[str] | None = None,
     executor: Any = None,
-) -> Result | ByGroups:
+) -> Result | ByGroups[Result]:
     """Fit a regression by maximum likelihood and, with `bayes`, sample its posterior.
 
     Parameters
@@ -91,9 +93,9 @@ def fit_request(request: Request, options: Options | None, notes: Notes) -> Resu
 
 def fit_model(model: Model, options: Options | None, request: Request | None = None) -> Result:
     model.refuse_mistakes(options)
+    inputs = inputs_of(request.spec.data) if request else ()
+    draws_file = DrawsFile(options.outpost, inputs) if options and options.outpost else None
     if options is None and isinstance(model, Regression) and (doubt := model.ml_doubt()):
         model.notes.add(doubt)
     result = Result(model, Posterior.sample(model, options) if options else None, model.notes, request)
-    if options and options.outpost:
-        write_draws(result.draws, options.outpost)
-    return result._judged()
+    return result._written_to(draws_file)._judged()

@@ -10,6 +10,7 @@ import pandas as pd
 from .arrays import Floats, Ints
 from .errors import ModelError, Notes
 from .exports import Exports
+from .io.inputs import inputs_of
 from .io.tables import as_frame, unambiguous
 from .options import TableOptions, read_table_options
 from .posterior import convergence, queries
@@ -19,6 +20,7 @@ from .posterior.tables import Builder, PosteriorTables, Tables
 from .report import html, text
 from .report.plots import kinds
 from .report.plots.traces import Traces
+from .stacked import ByGroups, group_columns, unstacked
 lazy from .report.plots.figure import Figure
 
 
@@ -34,6 +36,7 @@ class Summary(Exports):
     def __init__(self, draws: pd.DataFrame | None, table_options: TableOptions, notes: Notes) -> None:
         self._draws, self.table_options, self.notes = draws, table_options, notes
         self.derived: dict[str, str] = {}
+        self._inputs = inputs_of(draws)
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -87,13 +90,17 @@ class Summary(Exports):
         if complaints := self._complaints():
             advice = "Do not rely on these results. Raise nmc and nbi, or use stronger priors."
             verdict = f"NOT CONVERGED: {'; '.join(complaints)}. {advice}"
-            self.notes[:] = [note for note in self.notes if note == verdict or not note.startswith("NOT CONVERGED")]
+            outdated = self._unconverged_notes() - {verdict}
+            self.notes[:] = [note for note in self.notes if note not in outdated]
             self.notes.add(verdict)
             return verdict
         measured = self.tables["Convergence"]
         least = measured[["BulkESS", "TailESS"]].min(axis=None)
         most = measured["Rhat"].max()
         return f"Converged: R-hat is at most {most:.3f}, and the bulk and tail ESS at least {least:,.0f}."
+
+    def _unconverged_notes(self) -> set[str]:
+        return {note for note in self.notes if note.startswith("NOT CONVERGED")}
 
     @property
     def converged(self) -> bool:
@@ -186,18 +193,47 @@ class Summary(Exports):
 
 def frame_of_draws(draws: Any) -> pd.DataFrame:
     """Draws given as a result, a frame or a file's path."""
-    return draws.draws if isinstance(draws, Summary) else flattened(unambiguous(as_frame(draws))).copy()
-
-
-def summarize(draws: Any, **table_options: Any) -> Summary:
-    """The tables of draws: a frame, a file or a result. It takes `diagnostics`, `statistics`, `alpha` and `percent`."""
-    summary = Summary(frame_of_draws(draws), read_table_options(table_options), Notes())
     if isinstance(draws, Summary):
-        summary._source, summary.derived, summary.notes = draws, draws.derived, Notes(draws.notes)
-        summary.independent, summary.divergences = draws.independent, draws.divergences
+        return draws.draws
+    given = unambiguous(as_frame(draws))
+    frame = flattened(given).copy()
+    frame.attrs = {"inputs": inputs} if (inputs := inputs_of(given)) else {}
+    return frame
+
+
+def summarize(draws: Any, **table_options: Any) -> Any:
+    """The tables of draws: a frame, a file or a result. It takes `diagnostics`, `statistics`, `alpha` and `percent`.
+
+    It returns a `Summary` or, for the draws of `by=`, a `ByGroups` of them.
+    """
+    options = read_table_options(table_options)
+    source = _source_of(draws)
+    if not isinstance(source, ByGroups):
+        return _summary(source, options)
+    return source._with(source._each(lambda group: _summary(group, options)), source._meanings, brief=False)
+
+
+def prob(draws: Any, expr: str) -> Any:
+    """The probability of a condition, such as "x > 0", in draws or their file. For those of `by=`, a table of them."""
+    source = _source_of(draws)
+    return queries.probability(source, expr) if isinstance(source, pd.DataFrame) else source.prob(expr)
+
+
+def _source_of(draws: Any) -> Summary | ByGroups[Summary] | pd.DataFrame:
+    if isinstance(draws, Summary | ByGroups):
+        return draws
+    frame = frame_of_draws(draws)
+    if not (by := group_columns(frame)):
+        return frame
+    frames, meanings = unstacked(frame, by)
+    groups = {key: Summary(own, TableOptions(), Notes(quiet=True)) for key, own in frames.items()}
+    return ByGroups(by, groups, Notes(), meanings=meanings)
+
+
+def _summary(source: Summary | pd.DataFrame, options: TableOptions) -> Summary:
+    if isinstance(source, pd.DataFrame):
+        return Summary(source, options, Notes())._judged()
+    summary = Summary(source.draws, options, Notes(source.notes))
+    summary._source, summary.derived, summary._inputs = source, source.derived, source._inputs
+    summary.independent, summary.divergences = source.independent, source.divergences
     return summary._judged()
-
-
-def prob(draws: Any, expr: str) -> Probability:
-    """The probability of a condition, such as "x > 0", in a frame of draws or its file."""
-    return draws.prob(expr) if isinstance(draws, Summary) else queries.probability(frame_of_draws(draws), expr)

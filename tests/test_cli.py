@@ -1,5 +1,6 @@
 """The command gives what the library gives, and fails in one line."""
 
+import io
 import shlex
 import shutil
 import subprocess
@@ -74,9 +75,56 @@ def test_chains_that_have_not_converged_have_their_own_status(run):
     assert status == 3 and "NOT CONVERGED" in out
 
 
+def test_groups_print_the_tables_asked_for_and_their_draws_can_be_read(run):
+    _, out, _ = run("fit 'bwt ~ age' data/birthwt.csv --by race --seed 1 --statistics cov --outpost post.csv")
+    results = fit("bwt ~ age", "data/birthwt.csv", by="race", bayes=dict(seed=1))
+    assert f"{results['white'].outpost['age'].var():.4f}" in out
+    status, out, _ = run("summarize post.csv --derive 'decade=10 * age'")
+    assert status == 0 and f"{10 * results['white'].outpost['age'].mean():.4f}" in out
+    assert f"{results['white'].prob('age > 0'):.4f}" in run("prob post.csv 'age > 0'")[1].splitlines()[-1]
+
+
+@pytest.mark.parametrize("mistake", ["--prob 'agee > 0'", "--derive 'decade=10 * agee'"])
+def test_a_mistake_after_the_fit_does_not_lose_it(mistake, run):
+    status, out, error = run(f"fit 'bwt ~ age' data/birthwt.csv --seed 1 {mistake} --save fit.bayesreg")
+    assert status == 1 and "agee" in error and out == f"{bayesreg.load('fit.bayesreg')}\n"
+
+
+def test_prob_prints_the_notes_of_a_saved_fit(run):
+    run("fit 'bwt ~ age + I(2 * age)' data/birthwt.csv --seed 1 --save fit.bayesreg")
+    status, out, error = run("prob fit.bayesreg 'age > 0'")
+    assert (status, error) == (0, "") and bayesreg.load("fit.bayesreg").notes[0] in " ".join(out.split())
+
+
+def test_an_infinite_estimate_has_the_status_of_no_convergence(run):
+    separated = "fit 'low ~ bwt' data/birthwt.csv --family binomial --ml"
+    for command in (f"{separated} --save fit.bayesreg", "summarize fit.bayesreg", f"{separated} --by smoke"):
+        assert run(command)[0] == 3
+    assert run(separated.replace("~ bwt", "~ age"))[0] == 0
+
+
+def test_standard_input_with_tabs(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"y\tx\n1\t0\n2\t1\n6\t2\n")))
+    status, out, _ = run(r"fit 'y ~ x' - --ml --sep '\t'")
+    assert status == 0 and "2.5000" in out
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+def test_output_that_is_full_or_closed(run, monkeypatch):
+    with open("/dev/full", "w") as full:
+        for output, message in ((full, "No space"), (None, "closed")):
+            with monkeypatch.context() as patch:
+                patch.setattr(sys, "stdout", output)
+                status, _, error = run("fit 'bwt ~ age' data/birthwt.csv --ml")
+            assert status == 1 and message in error and error.count("\n") == 1
+
+
 @pytest.mark.parametrize(
     "command, message",
     [
+        ("fit 'bwt ~ age' data/birthwt.csv --prior 'Normal(sd=1, sd=2)'", "sd is given twice"),
+        ("fit 'bwt ~ age' data/birthwt.csv --bayes 'initial={age: 1, age: 2}'", "age is given twice"),
+        ("fit 'bwt ~ age' data/birthwt.csv --weight lwt --weight age", "--weight is given twice"),
         ("fit 'bwt ~ nope' data/birthwt.csv", "nope"),
         ("fit 'bwt ~ age' absent.csv", "no such file"),
         ("fit 'bwt ~ age' data/birthwt.csv --seed x", "--seed"),

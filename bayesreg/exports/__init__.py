@@ -1,28 +1,30 @@
 """The methods that write a result, or any summary of draws, to a file or to ArviZ."""
 
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from ..io.inputs import Inputs
+from ..io.output import FilePath, check_writable
 lazy from .arviz import data_tree
 lazy from .coda import write_coda
 lazy from .page import write_page
 lazy from .saving import save
 lazy from .workbook import write_workbook
 
-FilePath = str | os.PathLike[str]
-
 
 class Exports:
     """A base of `Summary`. Every file is written whole or not at all."""
+
+    _inputs: Inputs = ()
+    """The files that the data or the draws were read from, which no output may replace."""
 
     def save(self: Any, path: FilePath) -> None:
         """Write one file from which `bayesreg.load` gives the same tables, draws and predictions.
 
         It holds the data columns that the model uses, so it is as confidential as they are.
         """
-        save(self, path)
+        save(self, check_writable(path, inputs=self._inputs))
 
     def to_html(self: Any, path: FilePath, extra: Mapping[str, Any] | None = None, *, title: str | None = None) -> None:
         """Write the report, with its plots, as one page. `extra` maps titles to further tables, figures or text."""
@@ -34,7 +36,7 @@ class Exports:
 
     def to_coda(self: Any, stem: FilePath) -> list[Path]:
         """Write the draws in BUGS's CODA format, as `stem.ind` and `stem1.out`, ... Returns the paths, index first."""
-        return write_coda(self.draws, stem)
+        return write_coda(self.draws, stem, self._inputs)
 
     def to_arviz(self: Any, *, log_likelihood: bool = True) -> Any:
         """An xarray `DataTree` for ArviZ, with each row's log likelihood if the model has one and it is wanted."""

@@ -6,7 +6,6 @@ import itertools
 import os
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,13 +14,14 @@ lazy from pyarrow import csv
 
 from ..arrays import Floats
 from ..errors import ModelError, listing
-from ..io.output import atomic
+from ..io.inputs import Inputs, identify
+from ..io.output import FilePath, atomic, check_writable
 from ..posterior.draws import by_chain, chain_order
 
 _ENTRY = re.compile(r'\s*(?:"(.*)"|(\S.*?))\s+(\d+)\s+(\d+)\s*')
 
 
-def read_coda(index: str | os.PathLike[str], *chains: str | os.PathLike[str]) -> pd.DataFrame:
+def read_coda(index: FilePath, *chains: FilePath) -> pd.DataFrame:
     """Draws from the CODA files of BUGS, JAGS or `to_coda`, in the form of `outpost`."""
     if not chains:
         raise ModelError("Give the index file and then a file for each chain, as in read_coda('a.ind', 'a1.out').")
@@ -31,10 +31,12 @@ def read_coda(index: str | os.PathLike[str], *chains: str | os.PathLike[str]) ->
     frames = [_read_chain(chain, spans) for chain in chains]
     for number, frame in enumerate(frames, 1):
         frame.insert(1, "Chain", number)
-    return pd.concat(frames, ignore_index=True)
+    draws = pd.concat(frames, ignore_index=True)
+    draws.attrs["inputs"] = identify(*(Path(path).expanduser() for path in (index, *chains)))
+    return draws
 
 
-def _read_index(path: Any) -> dict[str, slice]:
+def _read_index(path: FilePath) -> dict[str, slice]:
     try:
         lines = Path(path).expanduser().read_text(encoding="utf-8-sig").split("\n")
     except (OSError, ValueError) as error:
@@ -59,7 +61,7 @@ def _read_index(path: Any) -> dict[str, slice]:
     return spans
 
 
-def _read_chain(path: Any, spans: dict[str, slice]) -> pd.DataFrame:
+def _read_chain(path: FilePath, spans: dict[str, slice]) -> pd.DataFrame:
     try:
         text = Path(path).expanduser().read_text(encoding="utf-8-sig").strip()
         table = np.loadtxt(io.StringIO(text), comments=None, ndmin=2) if text else np.empty((0, 2))
@@ -85,8 +87,8 @@ def _read_chain(path: Any, spans: dict[str, slice]) -> pd.DataFrame:
     return pd.DataFrame({"Iteration": iteration.astype(np.int64)} | {name: table[s, 1] for name, s in spans.items()})
 
 
-def write_coda(draws: pd.DataFrame, stem: Any) -> list[Path]:
-    """No file is replaced until all are written."""
+def write_coda(draws: pd.DataFrame, stem: FilePath, inputs: Inputs) -> list[Path]:
+    """No file is replaced until all are written. Then any further chains of the export that was there are deleted."""
     if not isinstance(stem, str | os.PathLike):
         raise ModelError(f"Expected the start of the files' names, such as 'draws', not {stem!r}.")
     chains, order = by_chain(draws), chain_order(draws)
@@ -95,14 +97,49 @@ def write_coda(draws: pd.DataFrame, stem: Any) -> list[Path]:
         draws["Iteration"].to_numpy()[order] if "Iteration" in draws else np.tile(np.arange(1, n + 1), (count, 1))
     )
     ends = [".ind", *(f"{k + 1}.out" for k in range(count))]
-    paths = [Path(os.fspath(stem) + end).expanduser() for end in ends]
+    paths = [check_writable(os.fspath(stem) + end, inputs=inputs) for end in ends]
+    for path in paths[1:]:
+        if path.exists() and (owner := _other_index(path, paths[0])):
+            raise ModelError(f"Cannot write {path}: it is a chain of {owner}. Choose another stem.")
+    stale = [check_writable(path, inputs=inputs) for path in _chains_after(count, paths[0])]
     with contextlib.ExitStack() as stack:
         index, *outputs = (stack.enter_context(atomic(path)) for path in paths)
         entries = (f"{_quoted(name)} {j * n + 1} {(j + 1) * n}\n" for j, name in enumerate(chains))
         index.write_text("".join(entries), encoding="utf-8")
         for k, output in enumerate(outputs):
             _write_chain(output, iteration[k], [values[k] for values in chains.values()])
+    for path in stale:
+        try:
+            path.unlink()
+        except OSError as error:
+            raise ModelError(f"Cannot delete {path}, a chain of an earlier export: {error.strerror}.") from error
     return paths
+
+
+def _chains_after(count: int, index: Path) -> list[Path]:
+    """The files after the first `count` chains, for as long as they are chains of this index and of no other."""
+    found: list[Path] = []
+    while True:
+        chain = index.with_name(f"{index.name.removesuffix('.ind')}{count + len(found) + 1}.out")
+        if not _is_chain_of(chain, index) or _other_index(chain, index):
+            return found
+        found.append(chain)
+
+
+def _other_index(chain: Path, index: Path) -> Path | None:
+    """The name run11.out suits chain 11 of run.ind and also chain 1 of run1.ind, which has the better claim."""
+    name = chain.name.removesuffix(".out")
+    ends = range(len(index.name.removesuffix(".ind")) + 1, len(name))
+    longer = (chain.with_name(f"{name[:end]}.ind") for end in ends if name[end] != "0")
+    return next((other for other in longer if _is_chain_of(chain, other)), None)
+
+
+def _is_chain_of(chain: Path, index: Path) -> bool:
+    try:
+        _read_chain(chain, _read_index(index))
+    except ModelError:
+        return False
+    return True
 
 
 def _quoted(name: str) -> str:

@@ -32,7 +32,7 @@ figcaption { font-weight: bold; padding: 0.3em 0; }
 
 
 def write_page(result: Any, path: Any, extra: Mapping[str, Any] | None, title: str | None) -> None:
-    check_writable(path, (".html", ".htm"))
+    check_writable(path, (".html", ".htm"), result._inputs)
     origin, verdict = provenance(result), result.verdict
     heading = escape(str(title or origin.get("Formula", "Posterior summary")))
     sections = {

@@ -27,7 +27,7 @@ _BOLD = Font(name="Calibri", size=11, bold=True)
 
 def write_workbook(result: Any, path: Any, extra: Mapping[str, Any] | None) -> None:
     """The first sheet has the verdict, the notes and the provenance."""
-    check_writable(path, (".xlsx",))
+    check_writable(path, (".xlsx",), result._inputs)
     about = {"Verdict": result.verdict} if result.verdict else {}
     about |= {f"Note {k}": note for k, note in enumerate((n for n in result.notes if n != result.verdict), 1)}
     tables = [("About", value_table(about | provenance(result), "About This Analysis")), *result._printed().items()]

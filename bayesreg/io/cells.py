@@ -7,7 +7,7 @@ a message. It is refused only if a model uses it.
 import re
 import string
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -153,13 +153,10 @@ def _cast(cells: Any, kind: Any) -> Any:
         return None
 
 
-def typed_frame(
-    sheet: Sheet, decimal: str | None, missing: str | Iterable[str] | None, check_total: bool
-) -> pd.DataFrame:
+def typed_frame(sheet: Sheet, decimal: str | None, missing: list[str] | None, check_total: bool) -> pd.DataFrame:
     """The table without its empty rows and nameless row numbers, with each column in its own type."""
     if decimal not in (None, *_OTHER):
         raise ModelError(f"decimal must be '.' or ',', not {decimal!r}.")
-    markers = None if missing is None else [str(text) for text in ([missing] if np.isscalar(missing) else missing)]
     trimmed = spread(_tidy, sheet.columns)
     filled = [np.asarray(pc.binary_length(cells)) > 0 for cells in trimmed]
     keep = np.any(filled, axis=0)
@@ -174,7 +171,7 @@ def typed_frame(
                 f"line {sheet.line + 1 + row} has {cells[row].as_py()!r} in column {j + 1}, which has no name in the "
                 f"header, line {sheet.line}. Name the column, or if another line is the header, {advice('header', 2)}."
             )
-    columns = spread(lambda pair: _Column(*pair, lines, markers), named)
+    columns = spread(lambda pair: _Column(*pair, lines, missing), named)
     habits = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
     read = spread(lambda column: column.read(decimal, habits, sheet.sep), columns)
     frame = pd.DataFrame({j: values.to_pandas() for j, (values, _) in enumerate(read)}, copy=False)

@@ -1,4 +1,4 @@
-"""Data files. A library reads each format; this finds the table among titles and totals, and keeps SAS's labels."""
+"""Data files. A library reads each format; this finds the table among titles and totals."""
 
 import csv
 import io
@@ -7,28 +7,31 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
-lazy import pyreadstat
 lazy import python_calamine as calamine
 lazy from pyarrow import csv as arrow_csv
 
 from ..arguments import whole_number
 from ..errors import ModelError, listing, unknown
 from .cells import Sheet, advice, typed_frame
+from .inputs import identify
+from .quoting import unquoted
+from .statistical import read_data_set
 
 _OPTIONS = {
     "text": {"sep", "encoding", "header", "footer", "decimal", "missing"},
     "workbook": {"sheet", "header", "footer", "decimal", "missing"},
-    "sas": {"encoding"},
+    "data set": {"encoding", "missing"},
     "parquet": set(),
 }
 _FORMATS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt", ".dat", ".gz"), "text"),
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls"), "workbook"),
-    **dict.fromkeys((".sas7bdat", ".xpt"), "sas"),
+    **dict.fromkeys((".sas7bdat", ".xpt", ".dta", ".sav", ".zsav"), "data set"),
     ".parquet": "parquet",
 }
 _TOP = 200
@@ -36,7 +39,7 @@ _TOP = 200
 
 
 def read_data(
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | BinaryIO,
     *,
     sep: str | None = None,
     decimal: str | None = None,
@@ -46,10 +49,12 @@ def read_data(
     footer: int | None = None,
     missing: str | Iterable[str] | None = None,
 ) -> pd.DataFrame:
-    """Read a CSV, TSV, Excel, Parquet or SAS file as `fit` does. The options settle what a file leaves open.
+    """Read a CSV, TSV, Excel, Parquet, SAS, Stata or SPSS file as `fit` does. Options settle what it leaves open.
 
     Parameters
     ----------
+    path
+        A file's path, or a binary stream of delimited text, such as `sys.stdin.buffer`.
     sep, decimal, encoding
         The character between cells, the decimal mark ("." or ","), and the encoding if it is not UTF-8.
     sheet
@@ -59,41 +64,56 @@ def read_data(
     missing
         The only texts that mean a missing value, beside an empty cell and ".".
     """
-    file = Path(path).expanduser()
+    if not isinstance(path, str | os.PathLike | io.IOBase) or isinstance(path, io.TextIOBase):
+        raise ModelError(f"read_data takes a file's path or a binary stream, not a {type(path).__name__}.")
+    file = Path(path).expanduser() if isinstance(path, str | os.PathLike) else path
+    name = file if isinstance(file, Path) else "the piped input"
     options = dict(sep=sep, decimal=decimal, encoding=encoding, sheet=sheet, header=header, footer=footer)
-    given = {name for name, value in (options | {"missing": missing}).items() if value is not None}
+    given = {option for option, value in (options | {"missing": missing}).items() if value is not None}
     header = None if header is None else whole_number(header, "header", 1)
     footer = None if footer is None else whole_number(footer, "footer", 0)
+    markers = None if missing is None else [str(text) for text in ([missing] if np.isscalar(missing) else missing)]
     try:
-        if not file.is_file():
-            raise ModelError("there is no such file.")
-        if (kind := _FORMATS.get(file.suffix.lower())) is None:
-            raise ModelError(f"its name must end in one of {listing(_FORMATS, 20)}.")
+        kind = _kind(file) if isinstance(file, Path) else "text"
         if unused := sorted(given - _OPTIONS[kind]):
-            raise ModelError(f"{listing(unused)} does not apply to a {file.suffix} file.")
-        if kind == "parquet":
+            raise ModelError(f"{listing(unused)} does not apply to this kind of file.")
+        if kind == "text" or not isinstance(file, Path):
+            frame = typed_frame(_text(file, sep, encoding, header, footer), decimal, markers, footer != 0)
+            if {"Iteration", "Chain"} <= set(frame.columns):  # Draws, as `outpost` writes them.
+                frame = unquoted(frame)
+        elif kind == "workbook":
+            frame = typed_frame(_workbook(file, sheet, header, footer), decimal, markers, footer != 0)
+        elif kind == "parquet":
             frame = pd.read_parquet(file)
-        elif kind == "sas":
-            frame = _sas(file, encoding)
         else:
-            cells = (
-                _text(file, sep, encoding, header, footer) if kind == "text" else _workbook(file, sheet, header, footer)
-            )
-            frame = typed_frame(cells, decimal, missing, check_total=footer != 0)
+            frame = read_data_set(file, encoding, markers)
     except UnicodeError as error:
         remedy = f"Save it as UTF-8, or name its encoding, such as cp1252 or utf-16: {advice('encoding', 'cp1252')}."
-        raise ModelError(f"Cannot read {file}: it is not {encoding or 'UTF-8'} text ({error}). {remedy}") from error
+        raise ModelError(f"Cannot read {name}: it is not {encoding or 'UTF-8'} text ({error}). {remedy}") from error
     except Exception as error:  # Each library has errors of its own for a damaged file.
-        raise ModelError(f"Cannot read {file}: {error}") from error
-    frame.attrs["source"] = file.name
+        raise ModelError(f"Cannot read {name}: {error}") from error
+    frame.attrs |= {"source": file.name, "inputs": identify(file)} if isinstance(file, Path) else {"source": name}
     return frame
 
 
-def _text(file: Path, sep: str | None, encoding: str | None, header: int | None, footer: int | None) -> Sheet:
-    with io.TextIOWrapper(pa.input_stream(file), encoding=encoding or "utf-8-sig") as stream:
+def _kind(file: Path) -> str:
+    if not file.is_file():
+        raise ModelError("it is a folder." if file.is_dir() else "there is no such file.")
+    if file.suffix.lower() not in _FORMATS:
+        raise ModelError(f"its name must end in one of {listing(_FORMATS, 20)}.")
+    return _FORMATS[file.suffix.lower()]
+
+
+def _text(
+    file: Path | BinaryIO, sep: str | None, encoding: str | None, header: int | None, footer: int | None
+) -> Sheet:
+    source = file if isinstance(file, Path) else pa.py_buffer(file.read())
+    with io.TextIOWrapper(pa.input_stream(source), encoding=encoding or "utf-8-sig") as stream:
         text = stream.read().rstrip("\n")
     if "\0" in text:
         raise UnicodeError("it has zero bytes")
+    if sep in (r"\t", "tab"):  # A shell passes the backslash on.
+        sep = "\t"
     if sep is not None and len(sep) != 1:
         raise ModelError(f"sep must be one character, not {sep!r}.")
     text = text.rsplit("\n", footer or 0)[0]
@@ -214,16 +234,3 @@ def _workbook(file: Path, name: str | None, header: int | None, footer: int | No
 def _cell_text(value: Any) -> str:
     """A float's text gives the same float back. An error such as #DIV/0! stays visible."""
     return repr(value).removesuffix(".0") if isinstance(value, float) else str(getattr(value, "value", value))
-
-
-def _sas(file: Path, encoding: str | None) -> pd.DataFrame:
-    """Special missing values become NaN, and a column with a date format becomes dates."""
-    transport = file.suffix.lower() == ".xpt"
-    if transport and file.stat().st_size % 80:
-        raise ModelError("it is cut short or damaged, for a transport file is made of whole 80-byte records.")
-    if transport and file.read_bytes().count(b"HEADER RECORD*******MEMB") > 1:
-        raise ModelError("it holds several data sets. Export each to a file of its own.")
-    read = pyreadstat.read_xport if transport else pyreadstat.read_sas7bdat
-    frame, about = read(file, encoding=encoding)
-    frame.attrs["labels"] = {name: label for name, label in about.column_names_to_labels.items() if label}
-    return frame

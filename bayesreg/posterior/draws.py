@@ -14,8 +14,10 @@ _SPELLINGS = {name.lower(): name for name in BOOKKEEPING} | {
     ".chain": "Chain",
     ".iteration": "Iteration",
     "draw": "Iteration",
+    "log like": "LogLike",
+    "log post": "LogPost",
 }
-"""In lower case, with ArviZ's and those of R's posterior package."""
+"""In lower case, with SAS's labels, ArviZ's names and those of R's posterior package."""
 
 
 def flattened(frame: pd.DataFrame) -> pd.DataFrame:

@@ -190,6 +190,18 @@ def _from_frame(frame: pd.DataFrame, known: Sequence[str]) -> Normal:
     mean, rows = values[kind == "MEAN"].iloc[0], values[kind != "MEAN"]
     if spread[0] != "COV":
         return Normal(mean, **{spread[0].lower(): rows.iloc[0]})
-    if "_NAME_" not in frame:
-        raise ModelError("The COV rows of a prior data set need a column _NAME_ that names their coefficients.")
-    return Normal(mean, cov=rows.set_axis([spelt(name) for name in frame["_NAME_"][kind == "COV"]]))
+    names = [spelt(name) for name in frame["_NAME_"][kind == "COV"].dropna()] if "_NAME_" in frame else []
+    return Normal(mean, cov=_covariance(rows, [name for name in names if name]))
+
+
+def _covariance(rows: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """The COV rows under their names. Rows with none are in the order of the columns."""
+    if len(names) == len(rows):
+        return rows.set_axis(names)
+    matrix = rows.apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
+    if names or len(rows) != rows.shape[1] or not np.allclose(matrix, matrix.T, atol=0):
+        raise ModelError(
+            "Name every COV row of the prior data set in a column _NAME_, or name none and give a symmetric matrix, "
+            "with its rows in the order of the columns."
+        )
+    return rows.set_axis(rows.columns)

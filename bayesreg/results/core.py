@@ -11,6 +11,8 @@ from ..analysis import Posterior, Request
 from ..arguments import whole_number
 from ..arrays import Ints
 from ..errors import ModelError, Notes
+from ..io.inputs import inputs_of
+from ..io.output import DrawsFile
 from ..models.base import Model
 from ..models.regression import Regression
 from ..options import TableOptions
@@ -22,10 +24,14 @@ from . import fit_tables
 class Fitted(Summary):
     """A fitted model. Print it for the report."""
 
+    _draws_file: DrawsFile | None = None
+
     def __init__(self, model: Model, posterior: Posterior | None, notes: Notes, request: Request | None = None) -> None:
         draws = posterior.frame(posterior.run.draws) if posterior else None
         super().__init__(draws, posterior.options.tables if posterior else TableOptions(), notes)
         self.model, self._posterior, self.request = model, posterior, request
+        if request:
+            self._inputs = inputs_of(request.spec.data)
         if posterior:
             self.independent, self.divergences = posterior.run.independent, posterior.run.divergences
 
@@ -66,7 +72,16 @@ class Fitted(Summary):
         return super()._complaints() + self.model.complaints(self.posterior.run.draws.x)
 
     def extend(self, nmc: int) -> Self:
-        """A result whose chains have gone on for `nmc` more iterations each."""
+        """A result whose chains have gone on for `nmc` more iterations each. It rewrites the `outpost` file."""
         posterior = self.posterior.extended(whole_number(nmc, "nmc", 1))
-        notes = Notes((note for note in self.notes if not note.startswith("NOT CONVERGED")), self.notes.quiet)
-        return type(self)(self.model, posterior, notes, self.request).derive(**self.derived)._judged()
+        outdated = {*self._unconverged_notes(), *(self._draws_file.failures if self._draws_file else ())}
+        notes = Notes((note for note in self.notes if note not in outdated), self.notes.quiet)
+        longer = type(self)(self.model, posterior, notes, self.request).derive(**self.derived)
+        longer._inputs = self._inputs
+        return longer._written_to(self._draws_file)._judged()
+
+    def _written_to(self, file: DrawsFile | None) -> Self:
+        self._draws_file = file
+        if file:
+            file.write(self.draws, self.notes)
+        return self

@@ -1,0 +1,102 @@
+"""One meaning for a parameter in every group of `by=`: cut points are shared, and any other difference is named."""
+
+import contextlib
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .analysis import Request
+from .design import Design
+from .design.factors import factor_column
+from .errors import ModelError, Notes, listing
+from .families import Family, Piecewise
+from .models.grouped.model import GroupedModel
+from .models.meaning import stateful_terms
+from .models.regression import Regression
+from .models.survival.intervals import default_cuts
+from .models.survival.piecewise import PiecewiseModel
+from .models.survival.times import read_times
+
+
+def shared_family(request: Request, groups: Iterable[pd.DataFrame], notes: Notes) -> Family:
+    """The family, with any number of intervals turned into cut points from the events of all the groups."""
+    family = request.family
+    if not isinstance(family, Piecewise) or not isinstance(family.intervals, int):
+        return family
+    events = []  # The times and frequencies in each stratum of each group.
+    for data in groups:
+        with contextlib.suppress(ModelError):  # The group's own fit reports it.
+            design = Design(replace(request.spec, data=data), Notes(quiet=True))
+            times = read_times(design, Notes(quiet=True), "A piecewise exponential model")
+            strata = design.strata.codes if design.strata else np.zeros(design.size, int)
+            for stratum in np.unique(strata[times.event]):
+                rows = times.event & (strata == stratum)
+                events.append((times.stop[rows], design.freq[rows]))
+    if not events:
+        return family
+    cuts = default_cuts(
+        np.concatenate([t for t, _ in events]), np.concatenate([f for _, f in events]), family.intervals
+    )
+    # A hazard with no event has no posterior by default. But a group of very few events may not coarsen all the rest.
+    enough = min(family.intervals, max(len(times) for times, _ in events))
+    kept = _with_events_in_each(cuts.tolist(), [times for times, _ in events if len(times) >= enough])
+    if len(kept) + 1 < family.intervals:
+        notes.add(
+            f"The groups share their intervals, and {len(kept) + 1} are used in place of {family.intervals}, so that "
+            "the groups have events in each. To choose them, give Piecewise(intervals=[...]) the cut points."
+        )
+    return replace(family, intervals=kept)
+
+
+def _with_events_in_each(cuts: list[float], event_times: list[np.ndarray]) -> list[float]:
+    kept, lower = [], 0.0
+    for cut in cuts:
+        if all(((times >= lower) & (times < cut)).any() and (times >= cut).any() for times in event_times):
+            kept.append(cut)
+            lower = cut
+    return kept
+
+
+def differing_meanings(models: Mapping[Any, Regression], by: Sequence[str]) -> dict[Any, dict[str, str]]:
+    """By group and parameter, the reference levels and transforms behind it that are not those of every group."""
+    origins = {key: _origins(model, key, by) for key, model in models.items()}
+    found = defaultdict(set)
+    for own in origins.values():
+        for factor, origin in own.items():
+            found[factor].add(origin)
+    differ = {factor for factor, seen in found.items() if len(seen) > 1}
+    meanings = {}
+    for key, model in models.items() if differ else ():
+        behind = {name: sorted(factors & differ & origins[key].keys()) for name, factors in _behind(model).items()}
+        meanings[key] = {
+            name: "; ".join(origins[key][f] for f in factors) for name, factors in behind.items() if factors
+        }
+    return meanings
+
+
+def _origins(model: Regression, key: Any, by: Sequence[str]) -> dict[str, str]:
+    """In words, where each factor's effect is zero: at the levels that have no coefficient, or by the group's rows."""
+    coding = model.design.coding
+    origins = {term: f"{term} as in group {key}" for term in stateful_terms(model, ["Intercept"])}
+    names = ":".join(["", *coding.names])
+    for factor, levels in coding.levels.items():
+        bare = [
+            level for level in levels if f":{factor}[T.{level}]" not in names and f":{factor}[{level}]" not in names
+        ]
+        if bare and factor_column(factor) not in by:
+            origins[factor] = f"reference {factor} = {listing(bare, len(bare))}"
+    return origins
+
+
+def _behind(model: Regression) -> dict[str, set[str]]:
+    """For each coefficient, the factors of every term that contains its own. Baseline hazards are in every term."""
+    coding = model.design.coding
+    terms = [set(factors) for factors in coding.factors.values()]
+    own = {name: set(coding.factors.get(term, ())) for term, names in coding.terms.items() for name in names}
+    base = model.base if isinstance(model, GroupedModel) else model
+    names = [*model.coefficients, *(base.hazards if isinstance(base, PiecewiseModel) else ())]
+    return {name: {factor for term in terms if own.get(name, set()) <= term for factor in term} for name in names}
