@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -18,13 +18,8 @@ from .io.output import DrawsFile
 from .models.regression import Regression
 from .options import Options
 from .results import Result
-from .stacked import ByGroups, Meanings
+from .stacked import ByGroups
 from .workers import Failure, own_seed, reseeded, run_all
-
-_ONE_MEANING = (
-    "For one meaning, choose with ref= a reference level of each factor that every group has, and make any transform "
-    "that learns from the rows, such as scale(x), a column beforehand."
-)
 
 
 def by_columns(by: Any) -> tuple[str, ...]:
@@ -48,6 +43,7 @@ def fit_groups(
             draws * (data.shape[1] + 4.0), f"The draws of {len(groups):,} groups", "Lower nmc, or raise thin."
         )
     draws_file = DrawsFile(options.outpost, inputs_of(data)) if options and options.outpost else None
+    data = data.drop(columns=_only_for_grouping(request, by))
     tasks = [(data.take(rows), options and reseeded(options, _seed(options.seed, key))) for key, rows in groups.items()]
     blank = replace(request, spec=replace(request.spec, data=data.iloc[:0], extra=request.family.columns))
     blank = replace(blank, family=shared_family(blank, (rows for rows, _ in tasks), notes))
@@ -56,19 +52,25 @@ def fit_groups(
     )
     fitted = {key: outcome for key, outcome in zip(groups, outcomes) if not isinstance(outcome, Failure)}
     errors = {key: outcome.message for key, outcome in zip(groups, outcomes) if isinstance(outcome, Failure)}
-    meanings = differing_meanings({k: r.model for k, r in fitted.items() if isinstance(r.model, Regression)}, by)
-    if options:
-        _refuse_unequal_priors(options, meanings)
+    models = {key: result.model for key, result in fitted.items() if isinstance(result.model, Regression)}
+    meanings = differing_meanings(models, by, options.coeffprior if options else None, notes)
     brief = not options or not options.given.keys() & {"statistics", "diagnostics"}
     seed = options.seed if options else None
     results = ByGroups(by, fitted, notes, meanings=meanings, errors=errors, seed=seed, brief=brief)
-    _review(results, meanings)
+    _review(results)
     if draws_file:
         try:
             draws_file.write(results.outpost, notes)
         except ModelError as too_large:
             notes.add(f"{draws_file.path.name} was not written. {too_large}")
     return results
+
+
+def _only_for_grouping(request: Request, by: Sequence[str]) -> list[str]:
+    """Without these columns, a group's fit is the same as one of its rows alone."""
+    formula = request.spec.formula
+    used = {name.text for name in (*formula.left_names, *formula.right_names)}
+    return [name for name in by if name not in {*used, *request.spec.roles.values(), *request.family.columns}]
 
 
 def _fit_group(fit_one: Callable[..., Result], blank: Request, task: tuple[pd.DataFrame, Options | None]) -> Result:
@@ -101,7 +103,7 @@ def _seed(seed: int, key: Any) -> int:
     return own_seed(seed, *hashlib.sha256(repr(key).encode()).digest()[:8])
 
 
-def _review(results: ByGroups[Result], meanings: Meanings) -> None:
+def _review(results: ByGroups[Result]) -> None:
     """One warning for each kind of trouble, however many groups have it."""
     if results.errors:
         key, message = next(iter(results.errors.items()))
@@ -115,18 +117,3 @@ def _review(results: ByGroups[Result], meanings: Meanings) -> None:
         results.notes.add(f"These groups have notes of their own: {listing(doubted)}. In {doubted[0]!r}: {first}")
     for result in results.values():
         result.notes.quiet = False
-    if labelled := list(dict.fromkeys(name for own in meanings.values() for name in own)):
-        results.notes.add(
-            f"The meaning of {listing(labelled)} differs between groups, so stacked tables and draws give it in "
-            f"braces after the name. {_ONE_MEANING}"
-        )
-
-
-def _refuse_unequal_priors(options: Options, meanings: Meanings) -> None:
-    named = options.coeffprior if isinstance(options.coeffprior, Mapping) else {}
-    for name in named:
-        if len(found := {own[name] for own in meanings.values() if name in own}) > 1:
-            raise ModelError(
-                f"The prior for {name} would mean different things in different groups: {listing(sorted(found), 3)}. "
-                + _ONE_MEANING
-            )

@@ -20,6 +20,12 @@ from .models.regression import Regression
 from .models.survival.intervals import default_cuts
 from .models.survival.piecewise import PiecewiseModel
 from .models.survival.times import read_times
+from .stacked import Meanings
+
+_REMEDY = (
+    "For one meaning, choose with ref= a reference level of each factor that every group has, and make any transform "
+    "that learns from the rows, such as scale(x), a column beforehand."
+)
 
 
 def shared_family(request: Request, groups: Iterable[pd.DataFrame], notes: Notes) -> Family:
@@ -61,20 +67,33 @@ def _with_events_in_each(cuts: list[float], event_times: list[np.ndarray]) -> li
     return kept
 
 
-def differing_meanings(models: Mapping[Any, Regression], by: Sequence[str]) -> dict[Any, dict[str, str]]:
+def differing_meanings(models: Mapping[Any, Regression], by: Sequence[str], coeffprior: Any, notes: Notes) -> Meanings:
     """By group and parameter, the reference levels and transforms behind it that are not those of every group."""
     origins = {key: _origins(model, key, by) for key, model in models.items()}
     found = defaultdict(set)
     for own in origins.values():
         for factor, origin in own.items():
             found[factor].add(origin)
-    differ = {factor for factor, seen in found.items() if len(seen) > 1}
-    meanings = {}
-    for key, model in models.items() if differ else ():
-        behind = {name: sorted(factors & differ & origins[key].keys()) for name, factors in _behind(model).items()}
-        meanings[key] = {
-            name: "; ".join(origins[key][f] for f in factors) for name, factors in behind.items() if factors
-        }
+    differ = [factor for factor, seen in found.items() if len(seen) > 1]
+    if not differ:
+        return {}
+    meanings: dict[Any, dict[str, str]] = {key: {} for key in models}
+    for key, model in models.items():
+        for name, factors in _behind(model).items():
+            if words := [origins[key][factor] for factor in differ if factor in factors and factor in origins[key]]:
+                meanings[key][name] = "; ".join(words)
+    for name in coeffprior if isinstance(coeffprior, Mapping) else ():
+        if len(senses := {own[name] for own in meanings.values() if name in own}) > 1:
+            raise ModelError(
+                f"The prior for {name} would mean different things in different groups: {listing(sorted(senses), 3)}. "
+                + _REMEDY
+            )
+    with_levels = {factor for model in models.values() for factor in model.design.coding.levels}
+    causes = [f"the reference level of {f}" if f in with_levels else f"the coding of {f}" for f in differ]
+    notes.add(
+        f"The groups differ in {listing(causes)}, so stacked tables and draws give a parameter's meaning in braces "
+        f"after its name. {_REMEDY}"
+    )
     return meanings
 
 
