@@ -61,10 +61,15 @@ def panel():
     return x, chosen, pd.DataFrame({name: values.ravel() for name, values in columns.items()})
 
 
-def test_random_coefficient_against_quadrature():
-    x, chosen, data = panel()
+@functools.cache
+def mixed_logit():
+    data = panel()[2].assign(set=lambda d: 6 * d.subject + d.task)
     bayes = dict(seed=1, coeffprior=priors.Normal(sd=2), groupprior=priors.HalfNormal(sd=1))
-    result = fit("y ~ price + (price | subject)", data, family=Choice(["subject", "task"]), bayes=bayes)
+    return fit("y ~ price + (price | subject)", data, family=Choice("set"), bayes=bayes)
+
+
+def test_random_coefficient_against_quadrature():
+    (x, chosen, _), result = panel(), mixed_logit()
     slopes = np.linspace(-25, 25, 2001)
     log_p = special.log_softmax(x[..., None] * slopes, axis=2)
     own = np.exp(np.take_along_axis(log_p, chosen[..., None, None], axis=2).sum(axis=(1, 2)))
@@ -79,6 +84,44 @@ def test_random_coefficient_against_quadrature():
     for draws, moments in zip(result.chains.values(), exact):
         assert_agrees(draws[0], *moments)
     np.testing.assert_allclose(result.predict(total=True, effects="new", draws=True), 48)
+
+
+def test_shares_for_new_subjects_are_the_populations():
+    result, new = mixed_logit(), pd.DataFrame({"set": 0, "brand": list("abc"), "price": [0.0, 1, 3]})
+    mean, sd = (result.outpost[name].to_numpy()[:200, None] for name in ("price", "sd(price|subject)"))
+    nodes, weights = np.polynomial.hermite_e.hermegauss(150)
+    exact = special.softmax(np.multiply.outer(new.price.to_numpy(), mean + sd * nodes), axis=0) @ weights
+    shares = result.shares("brand", new, effects="new", draws=True)
+    np.testing.assert_allclose(shares[:200], exact.T / weights.sum(), atol=5e-4)
+    with pytest.warns(ModelWarning, match="new groups: 3 of 3"):
+        np.testing.assert_allclose(result.shares("brand", new.assign(subject=99), draws=True), shares)
+
+
+@pytest.mark.filterwarnings("ignore:NOT CONVERGED")
+def test_a_set_belongs_to_one_subject():
+    data = panel()[2].assign(set=lambda d: 6 * d.subject + d.task, brand=np.arange(144) % 3)
+    with pytest.raises(ModelError, match="belongs to one subject, but has several where set = 0"):
+        mixed_logit().shares("brand", data.assign(set=data.task))
+    mislabelled = data.assign(subject=data.subject.mask(data.index == 4, 7))
+    for term in ("(price | subject)", "(1 | subject)"):
+        with pytest.raises(ModelError, match="several where set = 1"):
+            fit(f"y ~ price + {term}", mislabelled, family=Choice("set"), bayes=True)
+    brands = fit("y ~ price + (1 | brand)", data, family=Choice("set"), bayes=dict(seed=1, nmc=200, nbi=100))
+    assert brands.shares("brand", data).Mean.sum() == pytest.approx(1)
+
+
+def test_a_missing_attribute_leaves_its_whole_set_missing():
+    new = TRAVEL.head(8).assign(wait=lambda d: d.wait.mask(d.index == 1))
+    with pytest.warns(ModelWarning, match="missing in the choice set of rows 0, 1, 2, 3"):
+        assert travel().predict(new).P50.isna().tolist() == [True] * 4 + [False] * 4
+    with pytest.warns(ModelWarning, match="a predictor is missing"):
+        assert travel().shares("mode", new).P50.isna().all()
+
+
+def test_batches_of_sets_share_no_noise():
+    first, second = (travel().predict(TRAVEL.head(4).assign(individual=k), "response", draws=True) for k in (1, 2))
+    p = travel().predict(TRAVEL.head(4), draws=True)[3]
+    assert errors_off((first[3] - p) * (second[3] - p), 0) < 4.5
 
 
 def test_shares_are_mean_probabilities():

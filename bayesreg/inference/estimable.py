@@ -7,10 +7,12 @@ from ..arrays import Bools, Floats
 from ..design import Rows
 from ..design.columns import at_rows
 from ..errors import ModelError, listing
+from ..models.choice import ChoiceModel
 from ..models.regression import Regression
 from .outcome import without_groups
 
 _TOLERANCE = 1e-6
+"""Relative to the columns' sizes: far above rounding error, and far below a real departure."""
 
 
 def not_estimable(model: Regression, rows: Rows) -> Bools:
@@ -30,19 +32,18 @@ def not_estimable(model: Regression, rows: Rows) -> Bools:
     fitted, new = fitted / size, new / size
     relation = np.linalg.lstsq(fitted[:, model.kept], fitted[:, aliased])[0]
     scale = 1 + np.abs(new[:, model.kept]) @ np.abs(relation)
-    return ~(np.abs(new[:, aliased] - new[:, model.kept] @ relation) <= _TOLERANCE * scale).all(axis=1)
+    related = (np.abs(new[:, aliased] - new[:, model.kept] @ relation) <= _TOLERANCE * scale).all(axis=1)
+    return np.asarray(~related & ~rows.missing)
 
 
 def _baselines(model: Regression, rows: Rows, means: Floats) -> Floats:
     """The mean of each new row's own choice set, or that of the fitted rows in its stratum (`means`, by fitted row)."""
     strata = model.design.strata
-    if hasattr(model, "sets"):
+    if isinstance(model, ChoiceModel):
         return np.asarray(pd.DataFrame(rows.matrix).groupby(model.sets(rows)).transform("mean"))
     if strata is None or rows.strata is None:
         return means[:1]
-    known = {level: code for code, level in enumerate(strata.levels)}
-    codes = np.array([known.get(level, -1) for level in rows.strata.levels])[rows.strata.codes]
-    return np.asarray(pd.DataFrame(means).groupby(strata.codes[model.rows]).first().reindex(codes))
+    return np.asarray(pd.DataFrame(means).groupby(strata.codes[model.rows]).first().reindex(rows.strata.codes))
 
 
 def require_estimable(model: Regression, rows: Rows, what: str = "a prediction") -> None:

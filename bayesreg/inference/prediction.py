@@ -1,6 +1,7 @@
 """`predict`: the linear predictor, the mean or a new response, for each row or summed over rows."""
 
 import math
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -8,46 +9,57 @@ import pandas as pd
 
 from .. import limits
 from ..analysis import Posterior
-from ..arrays import Floats, Ints
+from ..arrays import Bools, Floats, Ints
 from ..design.columns import as_levels, as_numbers, at_rows, clean
 from ..design.spec import select
 from ..errors import ModelError, listing, warn
 from ..io.tables import as_frame
 from ..posterior.estimates import estimate_rows, estimate_table
 from .estimable import require_estimable
-from .predictor import Predictor
+from .predictor import Predictor, in_blocks
+from .response_scale import scale_note
 
 MOST_COPIES = 2_000_000
 """The most observations that frequencies may stand for, when each needs a simulated response of its own."""
 _TITLES = {"mean": "Predicted Means", "link": "Linear Predictors", "response": "Predicted Responses"}
 
 
-def predict(posterior: Posterior, new: Any, kind: str, total: Any, effects: str, draws: bool) -> pd.DataFrame:
+def predict(
+    posterior: Posterior, new: Any, kind: str, total: Any, effects: str, draws: bool, seed: int | None = None
+) -> pd.DataFrame:
     frame = None if new is None else as_frame(new)
-    predictor = Predictor.of(posterior, frame, kind, effects)
-    model, labels = predictor.model, predictor.rows.labels
+    predictor = Predictor.of(posterior, frame, kind, effects, seed)
+    model, title = predictor.model, _TITLES[kind]
     if frame is not None:
         require_estimable(model, predictor.rows)
     linear = model.tail_indices(posterior.prior) if model.least_squares else {}
     tail_index = min((linear.get(name, math.inf) for name in model.coefficients), default=math.inf)
-    if total is not False and total is not None:
-        if frame is None and isinstance(total, str) and total not in model.design.frame:
-            raise ModelError(f"Unknown column {total!r}: the fit kept only those that it used. Pass the data as new=.")
-        codes, labels = _sets(total, model.design.frame if frame is None else frame)
-        require_room(len(labels), len(predictor.x))
-        values = totals(predictor, codes)
-        return presented(posterior, values, labels, f"Totals of {_TITLES[kind]}", draws, tail_index=tail_index)
+    alpha, notes = posterior.options.tables.alpha[0], [scale_note(model), predictor.effects_note]
+
+    def estimates(values: Floats) -> Floats:
+        blocks = in_blocks(lambda part: estimate_rows(values[part], alpha, tail_index), *values.shape)
+        return np.vstack(list(blocks))
+
+    by_row = total is False or total is None
+    if by_row:
+        labels, missing = predictor.rows.labels, predictor.rows.missing
+    else:
+        codes, labels = total_codes(total, predictor, frame)
+        missing, title = includes_missing(predictor, codes), f"Totals of {title}"
+        if _counts_events(predictor):
+            notes.append(f"A total is of expected events: each probability times {model.design.left.parts['trials']}.")
     if draws:
-        require_room(predictor.size, len(predictor.x))
-        values = np.empty((predictor.size, len(predictor.x)))
-        list(predictor.map(lambda block, part: np.copyto(values[part], block.T)))
-        return presented(posterior, values, labels, _TITLES[kind], True)
-    distinct, which = predictor.distinct()
-    alpha = posterior.options.tables.alpha[0]
-    blocks = distinct.map(lambda block, _: estimate_rows(np.ascontiguousarray(block.T), alpha, tail_index))
-    table = estimate_table(np.vstack(list(blocks))[which], labels, _TITLES[kind])
-    _warn_of_gaps(labels[table["P50"].isna().to_numpy()])
-    return table
+        require_room(len(labels), len(predictor.x))
+        values = _row_draws(predictor) if by_row else np.vstack(list(totals(predictor, codes, len(labels))))
+        return presented(posterior, values, labels, title, True, missing=missing, reason=predictor.missing_note)
+    if by_row:
+        distinct, which = predictor.distinct()
+        blocks = distinct.map(lambda block, _: estimate_rows(np.ascontiguousarray(block.T), alpha, tail_index))
+        rows = np.vstack(list(blocks))[which]
+    else:
+        rows = np.vstack(list(map(estimates, totals(predictor, codes, len(labels)))))
+    notes += _warn_of_gaps(labels, np.isnan(rows).all(axis=1), missing, predictor.missing_note)
+    return estimate_table(rows, labels, title, notes=notes)
 
 
 def presented(
@@ -58,23 +70,47 @@ def presented(
     draws: bool,
     median_first: bool = False,
     tail_index: float = math.inf,
+    *,
+    notes: Iterable[str] = (),
+    missing: Bools | None = None,
+    reason: str = "",
 ) -> pd.DataFrame:
-    """The estimate table of quantities that have a row of `values` each, or else their draws."""
-    _warn_of_gaps(labels[np.isnan(values).any(axis=1)])
+    """The estimate table of quantities that have a row of `values` each, or else their draws.
+
+    Those that are `missing` are so for the given `reason`.
+    """
+    missing = np.zeros(len(labels), bool) if missing is None else missing
+    gaps = _warn_of_gaps(labels, np.isnan(values).any(axis=1), missing, reason)
     if draws:
         return pd.DataFrame(values.T, posterior.index, labels, copy=False)
     rows = estimate_rows(values, posterior.options.tables.alpha[0], tail_index)
-    return estimate_table(rows, labels, title, median_first)
+    return estimate_table(rows, labels, title, median_first, [*notes, *gaps])
 
 
-def totals(predictor: Predictor, codes: Ints) -> Floats:
+def _row_draws(predictor: Predictor) -> Floats:
+    values = np.empty((predictor.size, len(predictor.x)))
+    list(predictor.map(lambda block, part: np.copyto(values[part], block.T)))
+    return values
+
+
+def totals(predictor: Predictor, codes: Ints, count: int) -> Iterator[Floats]:
     """Sums within each draw. A frequency repeats its row, and each copy has a new response of its own."""
-    freq = frequencies(predictor)
-    if predictor.kind != "response" or (freq == 1).all() or predictor.model.design.spec.extra:
-        return predictor.sums(codes, freq)
+    design, freq = predictor.model.design, frequencies(predictor)
+    if _counts_events(predictor):
+        return predictor.sums(codes, freq * design.exposure(predictor.rows, "trials"), count)
+    if predictor.kind != "response" or (freq == 1).all() or design.spec.extra:
+        return predictor.sums(codes, freq, count)
     index = copies(freq)
-    sums = predictor.on(index).sums(codes[index], np.ones(len(index)))
-    return np.pad(sums, ((0, int(codes.max()) + 1 - len(sums)), (0, 0)))
+    return predictor.on(index).sums(codes[index], np.ones(len(index)), count)
+
+
+def _counts_events(predictor: Predictor) -> bool:
+    return predictor.kind == "mean" and predictor.model.design.left.kind == "ratio"
+
+
+def includes_missing(predictor: Predictor, codes: Ints) -> Bools:
+    """The totals that count a row which lacks a predictor."""
+    return np.bincount(codes, predictor.rows.missing & (frequencies(predictor) > 0)) > 0
 
 
 def frequencies(predictor: Predictor) -> Floats:
@@ -102,8 +138,12 @@ def require_room(rows: int, draws: int) -> None:
     limits.require_memory(rows * draws, f"{draws:,} draws of {rows:,} quantities", "Ask for fewer, or for their table.")
 
 
-def _sets(total: Any, frame: pd.DataFrame) -> tuple[Ints, pd.Index]:
-    """Which sum each row belongs to, and the sums' labels."""
+def total_codes(total: Any, predictor: Predictor, frame: pd.DataFrame | None) -> tuple[Ints, pd.Index]:
+    """Which sum each row belongs to, and the sums' labels. `frame` has the rows, unless they are the fitted ones."""
+    if frame is None:
+        frame = predictor.model.design.frame
+        if isinstance(total, str) and total not in frame:
+            raise ModelError(f"Unknown column {total!r}: the fit kept only those that it used. Pass the data as new=.")
     if total is True or total is np.True_:
         return np.zeros(len(frame), np.int64), pd.Index(["Total"])
     if not isinstance(total, str):
@@ -114,9 +154,14 @@ def _sets(total: Any, frame: pd.DataFrame) -> tuple[Ints, pd.Index]:
     return factor.codes.astype(np.int64), pd.Index(factor.categories, name=total)
 
 
-def _warn_of_gaps(labels: pd.Index) -> None:
-    if len(labels):
-        warn(
-            f"The result is missing for {listing(labels)}: in some draws the link gives no mean that the family "
-            "allows there. Stay within the range of the data, or use a link without limits, such as log or logit."
-        )
+def _warn_of_gaps(labels: pd.Index, gaps: Bools, missing: Bools, reason: str) -> list[str]:
+    """Say why results are missing: for the given `reason`, or else because of the link."""
+    no_mean = (
+        "in some draws the link gives no mean that the family allows there. Stay within the range of the data, or "
+        "use a link without limits, such as log or logit"
+    )
+    causes = ((missing, reason), (gaps & ~missing, no_mean))
+    messages = [f"The result is missing for {listing(labels[which])}: {why}." for which, why in causes if which.any()]
+    for message in messages:
+        warn(message)
+    return messages

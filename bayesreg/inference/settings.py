@@ -5,7 +5,9 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from ..arrays import Floats
 from ..design import Design
 from ..design.columns import as_levels
 from ..errors import ModelError, unknown
@@ -33,10 +35,50 @@ def levels_of(design: Design, name: str) -> list[Any] | None:
     return known.get(name) or known.get(f"C({name})") or list(as_levels(values).categories)
 
 
+def group_columns(design: Design) -> set[str]:
+    return {name for term in design.spec.formula.groups for name in term.columns}
+
+
+def discrete_values(design: Design, name: str) -> list[Any] | None:
+    """The values of a factor, a stratum, a group, or a number that takes only two. None for any other number."""
+    if (levels := levels_of(design, name)) is not None:
+        return levels
+    values = design.columns[name]
+    if name in design.spec.formula.strata or name in group_columns(design) or len(pd.unique(values)) <= 2:
+        return list(as_levels(values).categories)
+    return None
+
+
+def values_to_show(design: Design, name: str) -> list[Any]:
+    """A column's discrete values, or else its quartiles."""
+    return discrete_values(design, name) or np.unique(np.quantile(design.columns[name], [0.25, 0.5, 0.75])).tolist()
+
+
+def row_counts(design: Design) -> Floats:
+    """The observations in each fitted row, so that grouped and ungrouped data give the same averages."""
+    return design.freq * design.numbers("trials") if design.left.kind == "ratio" else design.freq
+
+
+def typical_value(design: Design, name: str) -> Any:
+    """The commonest of a column's discrete values, or else its mean."""
+    values, counts = design.columns[name], row_counts(design)
+    if discrete_values(design, name) is None:
+        return float(np.average(values, weights=counts))
+    factor = as_levels(values)
+    return factor.categories[int(np.bincount(factor.codes, counts).argmax())]
+
+
+def typical_row(design: Design) -> Setting:
+    """Where the columns are held when nothing else is said."""
+    return {name: typical_value(design, name) for name in predictors(design)}
+
+
 def several(values: Any, what: str) -> list[Any]:
     found = [values] if isinstance(values, str) or not isinstance(values, Iterable) else list(values)
     if not found:
         raise ModelError(f"{what} needs at least one value.")
+    if any(pd.isna(value) is True for value in found):
+        raise ModelError(f"{what} cannot take a missing value.")
     return found
 
 

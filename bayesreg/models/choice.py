@@ -13,9 +13,11 @@ from ..compiled.vecmath import exp, log
 from ..design import Design, Group, Rows
 from ..design.columns import as_levels, at_rows
 from ..errors import ModelError, Notes, listing
+from ..options import Options
 from ..priors.coefficients import Choice
 from ..priors.joint import Assignment, JointPrior
 from ..priors.normal import Gaussian
+from ..streams import stream
 from ..targets.likelihood import SCORE, VALUE, WEIGHT, Data, Likelihood, compile_likelihood, pack
 from . import existence
 from .base import Estimate
@@ -25,6 +27,9 @@ from .responses import binary
 
 WEAK_SPREAD = 5.0
 """The default prior's SD for a change in utility, along any direction, of one SD within the sets."""
+_MOSTLY_MIXED = 0.25
+"""A group that varies within this share of the sets describes alternatives. Even two brands dealt at random to pairs
+do so in half, so a group that varies in fewer is a subject with some rows mislabelled."""
 
 
 def conditional_logit(
@@ -61,6 +66,13 @@ def conditional_logit(
 @functools.cache
 def _compiled() -> Any:
     return compile_likelihood(conditional_logit)
+
+
+def _varies(values: Any, sets: Ints) -> Bools:
+    """The sets within which a column is not constant."""
+    some = np.empty(sets.max() + 1, values.dtype)
+    some[sets] = values
+    return np.bincount(sets, values != some[sets]) > 0
 
 
 class ChoiceModel(Regression):
@@ -104,16 +116,45 @@ class ChoiceModel(Regression):
             raise ModelError(f"The new data need {listing(absent)}, to say which alternatives compete.")
         return self._codes(rows.columns, rows.labels)
 
-    def _named(self, sets: Bools) -> str:
-        first = np.unique(self.set, return_index=True)[1][sets]
-        labels = zip(*(as_levels(self.design.columns[name])[first] for name in self.set_columns))
-        return listing((" and ".join(f"{n} = {v}" for n, v in zip(self.set_columns, row)) for row in labels), 5)
+    def new_sets(self, rows: Rows) -> Rows:
+        """New rows, checked. An alternative that lacks a predictor leaves its whole set without probabilities."""
+        sets = self.sets(rows)
+        incomplete = np.bincount(sets, rows.missing) > 0
+        for term, group in zip(self.design.spec.formula.groups, self.design.groups):
+            if group.name in self.subjects and all(name in rows.columns for name in term.columns):
+                subject = distinct_rows([as_levels(rows.columns[name]).codes for name in term.columns], len(sets))[1]
+                if (mixed := _varies(subject, sets) & ~incomplete).any():
+                    raise ModelError(self._spanning(group.name, self._named(mixed, rows)))
+        return replace(rows, missing=incomplete[sets])
 
-    def _varies(self, values: Any) -> Bools:
-        """The sets within which a column is not constant."""
-        some = np.empty(len(self.sizes), values.dtype)
-        some[self.set] = values
-        return np.bincount(self.set, values != some[self.set]) > 0
+    @functools.cached_property
+    def subjects(self) -> set[str]:
+        """The groups that choose. Each set is within one of their levels, which is not so for a group like a brand."""
+        return {group.name for group in self.design.groups if not _varies(group.codes, self.set).any()}
+
+    def refuse_mistakes(self, options: Options | None) -> None:
+        super().refuse_mistakes(options)
+        for group in self.design.groups:
+            mixed = _varies(group.codes, self.set)
+            labels_alternatives = group.effects == ["Intercept"] and mixed[self.sizes > 1].mean() >= _MOSTLY_MIXED
+            if mixed.any() and not labels_alternatives:
+                raise ModelError(
+                    f"{self._spanning(group.name, self._named(mixed))} If {group.name} describes the alternatives, "
+                    f"write (1 | {group.name}) for its own utility, and a term such as price:{group.name} for a slope."
+                )
+
+    def _spanning(self, subject: str, sets: str) -> str:
+        return (
+            f"A choice set belongs to one {subject}, but has several where {sets}. Correct those rows, or give each "
+            f"{subject}'s sets their own values of {listing(self.set_columns)}."
+        )
+
+    def _named(self, sets: Bools, rows: Rows | None = None) -> str:
+        """Some of the sets in `rows`, or in the fitted rows."""
+        codes, columns = (self.set, self.design.columns) if rows is None else (self.sets(rows), rows.columns)
+        first = np.unique(codes, return_index=True)[1][sets]
+        labels = zip(*(as_levels(columns[name])[first] for name in self.set_columns))
+        return listing((" and ".join(f"{n} = {v}" for n, v in zip(self.set_columns, row)) for row in labels), 5)
 
     def _check_sets(self) -> None:
         design = self.design
@@ -131,7 +172,7 @@ class ChoiceModel(Regression):
             )
         if self.sizes.max() < 2:
             raise ModelError(f"Every choice set has one row. {listing(self.set_columns)} must be shared by its rows.")
-        if (uneven := self._varies(design.freq)).any():
+        if (uneven := _varies(design.freq, self.set)).any():
             raise ModelError(f"freq= repeats a whole choice set, but it varies where {self._named(uneven)}.")
         if design.dropped and len(short := self._shortened()):
             self.notes.add(
@@ -159,9 +200,9 @@ class ChoiceModel(Regression):
 
     def _random_term(self, group: Group) -> Group:
         """An effect that is the same for all the alternatives in every set has no part in the likelihood."""
-        if self._varies(group.codes).any():
+        if group.name not in self.subjects:
             return group
-        keep = [j for j in range(len(group.effects)) if self._varies(group.matrix[:, j]).any()]
+        keep = [j for j in range(len(group.effects)) if _varies(group.matrix[:, j], self.set).any()]
         lost = [name for j, name in enumerate(group.effects) if j not in keep and (name != "Intercept" or not keep)]
         if lost:
             raise ModelError(
@@ -235,7 +276,7 @@ class ChoiceModel(Regression):
         whole, starts, place = self._whole_sets(rows, part)
         utility = link(whole)
         for column, row in zip(utility.T, whole):
-            column += np.random.default_rng([seed, row]).gumbel(size=len(column))
+            column += stream(seed, row).gumbel(size=len(column))
         best = np.repeat(np.maximum.reduceat(utility, starts, axis=1), np.diff(starts, append=len(whole)), axis=1)
         return np.asarray((utility == best)[:, place], float)
 

@@ -1,7 +1,7 @@
 """Means, quantiles and intervals of draws. Arrays here have a row per quantity and a column per draw."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from html import escape
 
 import numpy as np
@@ -95,9 +95,12 @@ class Estimates(pd.DataFrame):
         return f"{pd.DataFrame(self)._repr_html_() or ''}<p>{escape(self.attrs.get('note', ''))}</p>"
 
 
-def estimate_table(rows: Floats, index: pd.Index, title: str, median_first: bool = False) -> pd.DataFrame:
-    """`estimate_rows` with labels. Ratios lead with the median."""
+def estimate_table(
+    rows: Floats, index: pd.Index, title: str, median_first: bool = False, notes: Iterable[str] = ()
+) -> pd.DataFrame:
+    """`estimate_rows` with labels, and with those of the `notes` that are not empty. Ratios lead with the median."""
     table = pd.DataFrame(rows, index, ESTIMATE_COLUMNS)
     table = Estimates(table[[*ESTIMATE_COLUMNS[2:], *ESTIMATE_COLUMNS[:2]]] if median_first else table)
-    table.attrs = {"title": title, "note": missing_moments_note(table)}
+    heavy_tails = missing_moments_note(table[table["P50"].notna()])
+    table.attrs = {"title": title, "note": " ".join(note for note in (*notes, heavy_tails) if note)}
     return table

@@ -26,7 +26,8 @@ class ComponentMethods(Fitted):
         new
             Other choice sets, such as the fitted ones with a price changed or an alternative removed.
         effects
-            Random coefficients are the "fitted" ones of known subjects, "zero", or drawn afresh for "new" subjects.
+            Random coefficients are the "fitted" ones of known subjects, or "zero". "new" averages over the whole
+            population of subjects.
         draws
             Give the draws, a column for each row of the table.
         """

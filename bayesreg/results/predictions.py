@@ -5,11 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..inference import (
-    contrasts,
-    effect_plot,
-    prediction,
-)
+from ..inference import contrasts, effect_plot, prediction
 from .core import Fitted
 
 
@@ -22,6 +18,7 @@ class PredictionMethods(Fitted):
         total: bool | str = False,
         effects: str = "fitted",
         draws: bool = False,
+        seed: int | None = None,
     ) -> pd.DataFrame:
         """An estimate table with a row for each row of `new`, or for each fitted row.
 
@@ -31,13 +28,16 @@ class PredictionMethods(Fitted):
             "mean" (a probability, for a binomial model), "link" for the linear predictor, or "response" for a new
             observation.
         total
-            True sums the rows within each draw, and a column's name gives a sum for each of its values.
+            True sums the rows within each draw, and a column's name gives a sum for each of its values. For
+            events/trials, a total counts events.
         effects
             Random effects are the "fitted" ones of known groups, "zero", or drawn afresh for "new" groups.
         draws
             Give the draws, a column for each row of the table.
+        seed
+            Gives other new responses for the same rows. Without it, the same call gives the same ones.
         """
-        return prediction.predict(self.posterior, new, kind, total, effects, draws)
+        return prediction.predict(self.posterior, new, kind, total, effects, draws, seed)
 
     def contrast(
         self,
@@ -55,11 +55,12 @@ class PredictionMethods(Fitted):
         Parameters
         ----------
         scale
-            "difference" or "ratio", of the two averages.
+            "difference" or "ratio", of the two averages. For a logged response, the ratio is of geometric means.
         units
             For a numeric column, how much to add to each row's own value. The default is 1.
         values
-            Set every row to each of these in turn, and compare all pairs. The default for a factor or a 0/1 column.
+            Set every row to each of these in turn, and compare all pairs. The default for a factor, a 0/1 column, or
+            a number that acts only in steps.
         at
             Other columns to hold at a value, or at each of several.
         """
@@ -70,7 +71,7 @@ class PredictionMethods(Fitted):
     ) -> pd.DataFrame:
         """An estimate table of odds ratios: for all pairs of a factor's levels, or for `units` more of a number.
 
-        `at` gives the values of the columns that this one interacts with.
+        `at` gives the values of the columns that this one interacts with, and the group whose random slope to use.
         """
         return contrasts.odds_ratios(self.posterior, column, units, at, draws)
 
