@@ -36,8 +36,6 @@ def test_chosen_parameters_and_refusals(tmp_path):
     for arguments, message in [((0,), "discount"), ((1, "Dispersion"), "own prior"), ((1, "w"), "Unknown parameter")]:
         with pytest.raises(ModelError, match=message):
             old.as_prior(*arguments)
-    with pytest.warns(ModelWarning, match=r"scale\(x\)"):
-        fit("y ~ scale(x)", OLD, bayes=SEED).as_prior()
 
 
 def test_a_borrowed_parameter_must_mean_the_same():
@@ -56,6 +54,134 @@ def test_a_borrowed_parameter_must_mean_the_same():
     with pytest.warns(ModelWarning, match="reference level of g only by default"):
         fit("y ~ g", NEW, bayes=controls)
     assert not fit("y ~ g", NEW, ref={"g": "b"}, bayes=controls).notes
+
+
+QUICK = dict(seed=1, nbi=100, nmc=1000)
+WIDE = pd.DataFrame({"age": rng.normal(60, 10, 240), "arm": [0, 1] * 120, "g": list("abc") * 80})
+WIDE = WIDE.assign(y=rng.gamma(9, size=240), t=rng.exponential(size=240), cause=rng.integers(0, 3, 240), one=1)
+WIDE = WIDE.assign(sick=np.where(WIDE.cause == 1, "Y", "N"), flag=WIDE.cause == 1, time=WIDE.t, years=WIDE.y)
+BINARY, HAZARDS = dict(family="binomial"), dict(family=families.Piecewise([1]))
+
+
+def borrow(earlier, later, parameters=None, before={}, after=None, wrap=lambda prior: prior):
+    prior = fit(earlier, WIDE[:120], bayes=QUICK, **before).as_prior(0.5, parameters)
+    option = "hazardprior" if parameters == "Lambda" else "coeffprior"
+    return fit(later, WIDE[120:], bayes=QUICK | {option: wrap(prior)}, **(after or before))
+
+
+@pytest.mark.parametrize(
+    ("message", "arguments"),
+    [
+        ("event was 0", ("sick ~ 1", "sick ~ arm", None, BINARY | dict(event="N"), BINARY | dict(event="Y"))),
+        ("form of the response", ("y ~ age", "np.log(y) ~ age", "age")),
+        ("form of the response", ("scale(y) ~ age", "scale(y) ~ age", "age")),
+        ("form of the response", ("Surv(t, flag) ~ 1", "Surv(I(t / 12), flag) ~ 1", "Lambda", HAZARDS)),
+        ("censoring", ("Surv(t, flag) ~ arm", "Surv(t, flag, censored=1) ~ arm", None, dict(family="cox"))),
+        ("reference level of g", ("y ~ g", "y ~ C(g, contr.sum)", "Intercept")),
+        ("reference level of g", ("y ~ g", "y ~ C(g, contr.treatment('b'))", "Intercept")),
+        ("g at 0 here", ("y ~ 1", "y ~ C(g, contr.sum)")),
+        ("definition of scale", ("y ~ scale(age)", "y ~ scale(age)", "scale(age)")),
+        ("definition of center", ("y ~ center(age)", "y ~ center(age)")),
+        ("definition of bs", ("y ~ bs(age, df=4)", "y ~ bs(age, df=4)")),
+        ("definition of I", ("y ~ I(age - age.mean())", "y ~ I(age - age.mean())")),
+        ("offset", ("cause ~ 1", "cause ~ offset(np.log(t))", None, dict(family="poisson"))),
+        ("age at 0 here", ("y ~ 1", "y ~ age")),
+        ("one at 0 here", ("y ~ 1", "y ~ one")),
+        ("age at 0 here", ("y ~ 0 + g", "y ~ 0 + g + age")),
+        ("age at 0 here", ("y ~ arm + age", "y ~ arm * age", "arm")),
+        ("age at 0 here", ("Surv(t, flag) ~ 1", "Surv(t, flag) ~ age", "Lambda", HAZARDS)),
+        ("at 0 here", ("y ~ age", "y ~ age + I(age**2)", "age")),
+        ("age at 0 in the earlier", ("y ~ age", "y ~ center(age)", "Intercept")),
+        ("arm at its reference level", ("y ~ arm", "y ~ 1", "Intercept")),
+        ("error distribution", ("Surv(t, flag) ~ 1",) * 2 + (None, dict(family="weibull"), dict(family="lognormal"))),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning")
+def test_another_quantity_of_the_same_name_is_refused(message, arguments):
+    with pytest.raises(ModelError, match=message):
+        borrow(*arguments)
+
+
+def test_a_refusal_reaches_inside_a_dict_and_a_mixture():
+    with pytest.raises(ModelError, match="age at 0 here"):
+        borrow("y ~ 1", "y ~ age", wrap=lambda prior: {"Intercept": priors.Mixture([prior, priors.Normal(sd=9)])})
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("y ~ 1", "years ~ arm * center(age)"),
+        ("log(y) ~ center(age)", "np.log(years) ~ 1", "Intercept"),
+        ("y ~ center(age)", "y ~ center(age) + g", "center(age)"),
+        ("y ~ arm", "y ~ arm + age + offset(t)", "arm"),
+        ("y ~ g + I(age - 60)", "y ~ C(g) + I(age-60)", "Intercept"),
+        ("flag ~ 1", "sick ~ arm", None, BINARY, BINARY | dict(event="Y")),
+        ("Surv(t, flag) ~ 1", "Surv(time, sick, censored='N') ~ scale(age)", "Lambda", HAZARDS),
+    ],
+)
+def test_the_same_quantity_is_borrowed(arguments):
+    assert any(assignment.stated for assignment in borrow(*arguments).posterior.prior.assignments)
+
+
+def marginal_prior(formula, data, prior, name="Intercept", option="coeffprior", **options):
+    """Draws from the prior that a fit gives this parameter."""
+    joint = fit(formula, data, bayes=QUICK | {option: prior}, **options).posterior.prior
+    return joint.marginal(joint.names.index(name)).sample(200_000, seed=1)
+
+
+def test_a_grouped_fit_gives_a_new_group_unless_the_group_is_in_the_model(tmp_path):
+    studies = pd.DataFrame({"study": list("ABCDEFGH"), "n": [107, 44, 51, 39, 139, 20, 78, 35]})
+    studies["r"] = [23, 12, 19, 9, 39, 6, 9, 10]
+    bayes = dict(seed=1, nmc=20_000, coeffprior=priors.Normal(sd=2), groupprior=priors.HalfNormal(sd=1))
+    old = fit("r/n ~ 1 + (1 | study)", studies, bayes=bayes, **BINARY)
+    population, sd = np.tile(old.outpost[["Intercept", "sd(study)"]].to_numpy().T, 10)
+    new_study = population + sd * np.random.default_rng(1).normal(size=len(sd))
+    levels = [0.005, 0.025, 0.25, 0.5, 0.75, 0.975, 0.995]
+
+    def assert_same(draws, exact):
+        np.testing.assert_allclose(special.ndtri(stats.ecdf(draws).cdf.evaluate(np.quantile(exact, levels))),
+                                   special.ndtri(levels), atol=0.1)  # fmt: skip
+
+    prior = old.as_prior()
+    assert np.sqrt(prior.cov.iloc[0, 0]) == pytest.approx(new_study.std(), rel=0.02)
+    assert_same(marginal_prior("r/n ~ 1", studies, prior, **BINARY), new_study)
+    same_group = marginal_prior("r/n ~ 1 + (1 | study)", studies, {"Intercept": prior}, **BINARY)
+    assert same_group.std() == pytest.approx(population.std(), rel=0.02)
+
+    robust = priors.Mixture([old.as_prior(0.25), priors.Normal(prior.mean, sd=2)], [0.8, 0.2])
+    result = fit("r/n ~ 1", studies[:1], bayes=QUICK | dict(coeffprior=robust), **BINARY)
+    result.save(tmp_path / "fit.zip")
+    loaded = bayesreg.load(tmp_path / "fit.zip")
+    draws = loaded.posterior.prior.marginal(0).sample(200_000, seed=1)
+    assert draws.var() == pytest.approx(0.8 * new_study.var() / 0.25 + 0.2 * 4, rel=0.03)
+    tables = [r.tipping_point("Intercept > -1", 0.5, over="discount", values=[0.5, 1]) for r in (result, loaded)]
+    np.testing.assert_array_equal(tables[0].Prob, tables[1].Prob)
+
+
+@pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning")
+def test_a_new_groups_effect_moves_every_baseline_together():
+    data = WIDE.assign(site=np.arange(240) // 20)
+    bayes = dict(seed=1, nmc=3000, groupprior=priors.HalfNormal(sd=0.5))
+    cells = fit("y ~ 0 + g + (1 | site)", data, bayes=bayes)
+    hazards = fit("Surv(t, flag) ~ 1 + (1 | site)", data, bayes=bayes, **HAZARDS)
+    for old, draws in ((cells, cells.outpost.filter(like="g[")), (hazards, np.log(hazards.outpost.filter(like="Lam")))):
+        expected = draws.cov(ddof=0) + (old.outpost["sd(site)"] ** 2).mean()
+        np.testing.assert_allclose(old.as_prior().cov, expected)
+
+
+def test_a_skewed_posterior_keeps_its_shape():
+    counts = pd.DataFrame({"y": [1, 0]})
+    prior = fit("y ~ 1", counts, family="poisson", bayes=dict(seed=1, nmc=40_000, coeffprior="uniform")).as_prior()
+    rate = np.exp(marginal_prior("y ~ 1", counts, prior, family="poisson"))
+    assert stats.kstest(rate, stats.expon(scale=0.5).cdf).statistic < 0.02  # One normal is 0.07 off.
+
+
+def test_a_proportions_prior_is_for_an_unadjusted_probability():
+    prior = {"Intercept": bayesreg.proportion(10, 40, priors.Beta(1, 2)).as_prior()}
+    with pytest.raises(ModelError, match=r"(?i)probability"):
+        fit("flag ~ arm", WIDE, bayes=QUICK | dict(coeffprior=prior), **BINARY)
+    with pytest.raises(ModelError, match="age at 0 here"):
+        fit("flag ~ age", WIDE, link="identity", bayes=QUICK | dict(coeffprior=prior), **BINARY)
 
 
 def test_a_proportion_gives_the_exact_power_prior():

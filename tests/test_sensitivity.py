@@ -96,6 +96,31 @@ def test_a_robust_mixture_is_worth_less_than_its_informative_part():
     assert size == pytest.approx(4 * information, rel=0.005) and size < 0.8 * 4 / 0.09
 
 
+@pytest.mark.parametrize(
+    ("prior", "size"),
+    [
+        (priors.Mixture([priors.Beta(11, 32), priors.Beta(1, 1)], [0.8, 0.2]), 28.3),
+        (priors.Mixture([priors.Beta(11, 32), priors.Beta(11, 32)]), 43),
+        (priors.Beta(0.5, 0.5), 1),
+    ],
+)
+def test_the_effective_sample_size_of_betas(prior, size):
+    assert bayesreg.proportion(8, 30, prior).sensitivity(k=False).PriorESS["p"] == pytest.approx(size, abs=0.05)
+
+
+def test_the_effective_sample_size_of_a_prior_with_bounds():
+    def size(name, **options):
+        return fit("y ~ 1", MEAN, bayes=dict(seed=1, nmc=2000, **options)).sensitivity(k=False).PriorESS[name]
+
+    informative = priors.Gamma(shape=10, rate=10)
+    assert size("Dispersion", precisionprior=informative) == pytest.approx(20, rel=1e-3)  # Twice the shape.
+    robust = priors.Mixture([informative, priors.Gamma(shape=1, rate=0.1)], [0.8, 0.2])
+    u = np.linspace(-14, 6, 20_001)
+    density = robust.pdf(np.exp(u)) * np.exp(u)
+    exact = 2 * np.trapezoid(np.gradient(density, u) ** 2 / density, u)
+    assert size("Dispersion", precisionprior=robust) == pytest.approx(exact, rel=1e-3)
+
+
 def test_refits_give_each_priors_probability_and_leave_the_fit_alone():
     result = fit("y ~ 1", MEAN, se="s", bayes=SEED).derive(twice="2 * Intercept")
     sds = {"tight": 0.2, "loose": 1.0}

@@ -14,16 +14,16 @@ from ..arrays import Floats
 from ..errors import ModelError, listing, warn
 from ..models.mixtures.finite import MixtureModel
 from ..models.proportion import ProportionModel
-from ..models.regression import Regression
 from ..posterior.distances import kernel
 from ..posterior.estimates import ESTIMATE_COLUMNS, estimate_rows, moments
-from ..priors import Discrete, Mixture, Normal, Prior, StudentT
+from ..priors import Discrete, Mixture, Prior
 from ..priors.joint import JointPrior
 from ..report.findings import Findings
 from ..report.plots import sensitivity as plots
 from ..sensitivity import hellinger, shrinkage_remark
 from ..summary import Summary
-from .outcome import observation_count, without_groups
+from .outcome import without_groups
+from .prior_size import prior_sizes
 
 _PRIOR_DRAWS, _HUGE = 20_000, 1e300
 
@@ -33,7 +33,7 @@ def by_parameter(posterior: Posterior, names: list[str], clones: pd.DataFrame | 
     model, prior = posterior.model, posterior.prior
     printed, tails = model.publish(posterior.run.x), model.tail_indices(prior)
     estimate, variance = _likelihood_alone(posterior, clones)
-    sizes = prior_sizes(posterior, variance)
+    sizes = prior_sizes(posterior, estimate, variance)
     rows, pairs, remarks = [], {}, dict[str, list[str]]()
     for name in names:
         draws, before = printed[name], _prior_draws(posterior, name)
@@ -119,61 +119,21 @@ def _prior_centre(prior: JointPrior, name: str, draws: Floats) -> float:
     assert own is not None and assignment is not None
     whole = isinstance(own, Discrete) or tuple(prior.bounds[:, index]) == own.support
     if assignment.power == 1 and not assignment.on_log and whole:
-        return _exact_moments(own)[0]
+        return _exact_mean(own)
     if np.abs(draws).max() >= _HUGE:
         return math.nan
     mean = moments(np.sort(draws)[None])[0, 0]
     return float(mean if np.isfinite(mean) else np.median(draws))
 
 
-def _exact_moments(prior: Prior) -> tuple[float, float]:
-    """The mean and the variance. A part with no mean gives its median."""
+def _exact_mean(prior: Prior) -> float:
+    """A part with no mean gives its median."""
     if isinstance(prior, Discrete):
-        means, variances = np.array(prior.values), np.zeros(len(prior.values))
-    else:
-        fits = [part.distribution() for part in (prior.priors if isinstance(prior, Mixture) else [prior])]
-        means = np.array([fit.mean() if np.isfinite(fit.mean()) else fit.median() for fit in fits])
-        variances = np.array([fit.var() for fit in fits])
-    weights = np.array(getattr(prior, "weights", [1.0]))
-    with np.errstate(invalid="ignore"):
-        return float(weights @ means), float(weights @ (variances + (means - weights @ means) ** 2))
-
-
-def prior_sizes(posterior: Posterior, variances: Mapping[str, float]) -> dict[str, float]:
-    """Each prior's information over that of one observation, which is 1 / (n times the MLE's variance)."""
-    model, prior = posterior.model, posterior.prior
-    if isinstance(model, ProportionModel):  # The a + b of a beta prior with the same mean and variance.
-        mean, variance = _exact_moments(model.before)
-        return {"p": mean * (1 - mean) / variance - 1 if variance else math.inf}
-    if not isinstance(model, Regression):
-        return {}
-    n = observation_count(model)
-    printed, sizes = model.publish(posterior.run.x), {}
-    for index, name in enumerate(prior.names):
-        own, assignment = prior.marginal(index), prior.of(index)
-        if prior.improper[index] and not (prior.jeffreys and index < prior.coefficients):
-            sizes[name] = 0.0
-        elif own and assignment and name in variances and (draws := _prior_draws(posterior, name)) is not None:
-            if assignment.on_log or (assignment.power == 1 and not np.isfinite(prior.bounds[:, index]).any()):
-                unit = np.median(printed[name]) if assignment.on_log else 1.0
-                sizes[name] = n * variances[name] / unit**2 * _information(own)
-            else:
-                sd = moments(np.sort(draws)[None])[0, 1]
-                sizes[name] = n * variances[name] / sd / sd if np.isfinite(sd) else 0.0
-    return sizes
-
-
-def _information(prior: Prior) -> float:
-    """The expected curvature of the log density (Neuenschwander and others, 2020): the integral of 4 (root p)'^2."""
-    if isinstance(prior, Normal):
-        return float(1 / prior.distribution().var())
-    if isinstance(prior, StudentT):
-        return (prior.df + 1) / (prior.df + 3) / prior.scale**2
-    levels = np.linspace(-16, 16, 2001)
-    parts = prior.priors if isinstance(prior, Mixture) else [prior]
-    x = np.unique([part.distribution().ppf(1 / (1 + np.exp(levels))) for part in parts])
-    x = x[np.append(True, np.diff(x) > 1e-9 * np.abs(x[1:]))]
-    return float(4 * np.sum(np.diff(np.sqrt(prior.pdf(x))) ** 2 / np.diff(x)))
+        return float(np.dot(prior.weights, prior.values))
+    if isinstance(prior, Mixture):
+        return float(np.dot(prior.weights, [_exact_mean(part) for part in prior.priors]))
+    distribution = prior.distribution()
+    return float(distribution.mean() if np.isfinite(distribution.mean()) else distribution.median())
 
 
 def by_prior(

@@ -1,11 +1,12 @@
-"""The Hellinger distance between two sets of draws."""
+"""Density estimates from draws, and the Hellinger distance between two sets of draws."""
 
 import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft, special
+from scipy import special
+lazy from scipy import ndimage
 
 from ..arrays import Floats
 from ..errors import ModelError
@@ -54,12 +55,19 @@ def _spread(sample: Floats) -> float:
 def _smoothed(sample: Floats) -> tuple[Floats, Floats]:
     bandwidth = 0.9 * _spread(sample) * len(sample) ** -0.2
     lower, upper = np.quantile(sample, [1e-4, 1 - 1e-4], method="nearest") + np.array([-5, 5]) * bandwidth
-    points = fft.next_fast_len(int(np.clip(4 * (upper - lower) / bandwidth, _POINTS, 2**16)), real=True)
-    counts, edges = np.histogram(sample, points, (lower, upper))
-    step = (upper - lower) / points
-    damping = np.exp(-2 * (np.pi * bandwidth * fft.rfftfreq(points, step)) ** 2)
-    density = fft.irfft(fft.rfft(counts) * damping, points) / (len(sample) * step)
-    return edges[:-1] + step / 2, np.maximum(density, 0.0)
+    bins = int(np.clip(4 * (upper - lower) / bandwidth, _POINTS, 2**16))
+    return kernel_density(sample, lower, upper, bandwidth, bins)
+
+
+def kernel_density(sample: Floats, lower: float, upper: float, bandwidth: float, bins: int) -> tuple[Floats, Floats]:
+    """A Gaussian kernel estimate at the bins' centres, reflected at the ends so that a bound is not smoothed over.
+
+    Filtering a histogram takes one pass over the draws, where `scipy.stats.gaussian_kde` takes one for each point.
+    """
+    counts, edges = np.histogram(sample, np.linspace(lower, upper, bins + 1))
+    step = (upper - lower) / bins
+    density = ndimage.gaussian_filter1d(counts / (len(sample) * step), bandwidth / step, mode="reflect", truncate=6)
+    return edges[:-1] + step / 2, density
 
 
 def binned(a: Floats, b: Floats) -> Overlap:

@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-lazy from scipy import ndimage
 
 from ...arrays import Floats
-from ...posterior import diagnostics, estimates
+from ...posterior import diagnostics, distances, estimates
 from .canvas import COLOURS
 from .traces import Traces
 
@@ -70,14 +69,12 @@ def bulk(ordered: Floats) -> tuple[float, float]:
 
 
 def smoothed(ordered: Floats, low: float, high: float) -> tuple[Floats, Floats]:
-    """A kernel density estimate from sorted draws, reflected at the ends so that a bound is not smoothed over."""
-    edges = np.linspace(low, high, _DENSITY_BINS + 1)
-    counts = np.diff(np.append(np.searchsorted(ordered, edges[:-1]), np.searchsorted(ordered, high, "right")))
+    """A kernel density estimate from sorted draws."""
     n, step = len(ordered), (high - low) / _DENSITY_BINS
     # The narrowest quarter of a normal sample is 0.637 SD wide. Unlike the SD, it keeps separate modes sharp.
     scale = (ordered[n // 4 :] - ordered[: n - n // 4]).min() / 0.637
-    width = np.clip(1.2 * scale * n**-0.2 / step, 2, _DENSITY_BINS / 8)
-    return edges[:-1] + step / 2, ndimage.gaussian_filter1d(counts / (n * step), width, mode="reflect")
+    bandwidth = np.clip(1.2 * scale * n**-0.2, 2 * step, (high - low) / 8)
+    return distances.kernel_density(ordered, low, high, bandwidth, _DENSITY_BINS)
 
 
 def density(ax: Any, chains: Floats, by_chain: bool, alpha: float, label: str = "") -> None:
