@@ -63,7 +63,8 @@ WIDE = WIDE.assign(sick=np.where(WIDE.cause == 1, "Y", "N"), flag=WIDE.cause == 
 BINARY, HAZARDS = dict(family="binomial"), dict(family=families.Piecewise([1]))
 
 
-def borrow(earlier, later, parameters=None, before={}, after=None, wrap=lambda prior: prior):
+def borrow(earlier, later, parameters=None, before=None, after=None, wrap=lambda prior: prior):
+    before = before or {}
     prior = fit(earlier, WIDE[:120], bayes=QUICK, **before).as_prior(0.5, parameters)
     option = "hazardprior" if parameters == "Lambda" else "coeffprior"
     return fit(later, WIDE[120:], bayes=QUICK | {option: wrap(prior)}, **(after or before))

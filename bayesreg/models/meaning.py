@@ -196,7 +196,7 @@ def _factors(design: Design, names: Sequence[str]) -> dict[str, tuple[set[str], 
 def _has_every_level(design: Design, factor: str, term: str) -> bool:
     """Whether the term has a coefficient for each level, as in `0 + g`, so that each is a baseline of its own."""
     levels, names = design.coding.levels.get(factor), design.coding.terms[term]
-    return levels is not None and any(f"{factor}[{levels[0]}]" in name for name in names)
+    return levels is not None and any(f":{factor}[{levels[0]}]:" in f":{name}:" for name in names)
 
 
 def _columns(design: Design, expression: str) -> list[str]:
@@ -213,8 +213,8 @@ def _label(design: Design, factor: str) -> str:
 
 def _reference(design: Design, factor: str) -> str | None:
     """The level that a factor's treatment contrasts compare with. None under any other coding."""
-    names = "\n".join(design.coding.names)
-    left_out = [level for level in design.coding.levels[factor] if f"{factor}[T.{level}]" not in names]
+    names = f":{':'.join(design.coding.names)}:"
+    left_out = [level for level in design.coding.levels[factor] if f":{factor}[T.{level}]:" not in names]
     return str(left_out[0]) if len(left_out) == 1 else None
 
 

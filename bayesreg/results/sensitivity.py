@@ -64,7 +64,9 @@ class SensitivityMethods(Fitted):
         return cloning.clone(self.posterior, self.request, k)
 
     def as_prior(self, discount: float = 1.0, parameters: Any = None) -> Prior:
-        """A normal prior for a later fit, with this posterior's mean and its covariance over `discount`.
+        """A prior for a later fit, with this posterior's mean and its covariance over `discount`.
+
+        From a grouped fit it is the prediction for a new group, unless the later model has that grouping factor.
 
         `parameters` names coefficients or terms for a `coeffprior` (the default is all), or baseline hazards for a
         `hazardprior` ("Lambda" is all), whose prior is on their logs. It may go in a `priors.Mixture`.
