@@ -203,3 +203,12 @@ def test_polars():
         pd.testing.assert_frame_equal(fit("bwt ~ race + lwt", form).tables["ParameterEstimates"], expected)
     ordered = frame.cast({"race": pl.Enum(["white", "other", "black"])})
     assert as_frame(ordered)["race"].cat.categories[0] == "white"
+
+
+def test_long_ids_keep_every_digit(tmp_path):
+    ids = [None, -(2**53) - 1, -(2**53), 2**53 + 1]
+    table = pl.DataFrame({"id": ids, "y": [1.0, 2, 3, 4]})
+    table.write_parquet(tmp_path / "data.parquet")
+    table.write_csv(tmp_path / "data.csv")
+    for name in ("data.parquet", "data.csv"):
+        assert [int(value) for value in read_data(tmp_path / name)["id"].dropna()] == ids[1:]

@@ -66,7 +66,9 @@ class _Column:
 
     def _are_codes(self) -> bool:
         """Whole numbers with leading zeros, or with more digits than a float holds, are identifiers."""
-        return self._all(r"^\d+$") and self._has(r"^0\d|^\d{16}")
+        if self._all(r"^\d+$") and self._has(r"^0\d"):
+            return True
+        return self._all(r"^-?\d+$") and self._has(r"\d{16}")
 
     def _all(self, pattern: str, cells: Any = None) -> bool:
         """The first cells are tried first, since they settle most columns."""

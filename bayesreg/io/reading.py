@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 lazy import python_calamine as calamine
 lazy from pyarrow import csv as arrow_csv
+lazy from pyarrow import parquet
 
 from ..arguments import whole_number
 from ..errors import ModelError, listing, unknown
@@ -84,7 +85,7 @@ def read_data(
         elif kind == "workbook":
             frame = typed_frame(_workbook(file, sheet, header, footer), decimal, markers, footer != 0)
         elif kind == "parquet":
-            frame = pd.read_parquet(file)
+            frame = _parquet(file)
         else:
             frame = read_data_set(file, encoding, markers)
     except UnicodeError as error:
@@ -102,6 +103,18 @@ def _kind(file: Path) -> str:
     if file.suffix.lower() not in _FORMATS:
         raise ModelError(f"its name must end in one of {listing(_FORMATS, 20)}.")
     return _FORMATS[file.suffix.lower()]
+
+
+def _parquet(file: Path) -> pd.DataFrame:
+    """pandas makes floats of whole numbers that have missing values, which would merge long IDs."""
+    frame = pd.read_parquet(file)
+    for field in parquet.read_schema(file):
+        widened = pa.types.is_integer(field.type) and field.name in frame and frame[field.name].dtype.kind == "f"
+        if widened and frame[field.name].abs().max() >= 2**53:
+            frame[field.name] = pd.read_parquet(file, columns=[field.name], dtype_backend="numpy_nullable")[
+                field.name
+            ].array
+    return frame
 
 
 def _text(

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -65,13 +65,14 @@ type _Doubt = tuple[float, str]
 def read_data_set(file: Path, encoding: str | None, missing: Collection[str] | None) -> pd.DataFrame:
     """Declared missing values become NaN. `missing` has further codes, or their labels."""
     suffix = file.suffix.lower()
-    read, clocks = {
+    readers: dict[str, tuple[Callable[..., Any], tuple[_Clock, ...]]] = {
         ".sas7bdat": (pyreadstat.read_sas7bdat, _SAS),
         ".xpt": (pyreadstat.read_xport, _SAS),
         ".dta": (pyreadstat.read_dta, _STATA),
         ".sav": (pyreadstat.read_sav, _SPSS),
         ".zsav": (pyreadstat.read_sav, _SPSS),
-    }[suffix]
+    }
+    read, clocks = readers[suffix]
     if suffix == ".xpt":
         _check_transport(file, encoding)
     frame, about = read(file, encoding=encoding, disable_datetime_conversion=True)
