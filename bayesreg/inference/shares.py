@@ -91,7 +91,7 @@ def _split_effects(predictor: Predictor, base: ChoiceModel) -> tuple[Predictor, 
     the root of their covariance, with the draws on the last axis."""
     model, groups = predictor.model, list(predictor.rows.groups)
     assert isinstance(model, GroupedModel)
-    columns = {}
+    columns: dict[tuple[str, str], Floats] = {}
     for j, group in enumerate(groups):
         if group.name in base.subjects:
             unknown = group.is_new | (predictor.effects == "new")
