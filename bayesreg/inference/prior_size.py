@@ -43,7 +43,7 @@ def prior_sizes(
             continue
         if not np.array_equal(printed.get(name, []), x[:, index]):
             continue  # The prior is on components before they are ordered, or on a partial correlation.
-        estimate, unit_variance = np.float64(estimates[name]), n * variances[name]
+        estimate, unit_variance = np.asarray(estimates[name]), n * variances[name]
         is_location = is_coefficient and all(isinstance(part, Normal | StudentT | Uniform) for part in _parts(own))
         with np.errstate(all="ignore"):
             if assignment.on_log:
@@ -53,7 +53,7 @@ def prior_sizes(
             elif own.support[0] >= 0 and not is_location:
                 size = _curvature(own, on_log=True) * assignment.power**2 * unit_variance / estimate**2
             else:
-                size = _curvature(own) * unit_variance
+                size = np.asarray(_curvature(own) * unit_variance)
         sizes[name] = float(size) if np.isfinite(size) else math.nan
     return sizes
 

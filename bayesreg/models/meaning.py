@@ -176,6 +176,12 @@ def meaning(model: Regression, names: Sequence[str]) -> dict[str, str]:
     return settings
 
 
+def stateful_terms(model: Regression, names: Sequence[str]) -> list[str]:
+    """The transforms behind these parameters that take a centre, a scale or knots from the data."""
+    behind = {factor for own, held in _factors(model.design, names).values() for factor in own | held}
+    return sorted(behind.intersection(model.design.coding.transform_state))
+
+
 def _factors(design: Design, names: Sequence[str]) -> dict[str, tuple[set[str], set[str]]]:
     """For each parameter, the factors whose effect it is (a baseline has none), and those that it holds at zero."""
     coding = design.coding
