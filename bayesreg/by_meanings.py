@@ -11,11 +11,12 @@ import pandas as pd
 
 from .analysis import Request
 from .design import Design
+from .design.expressions import inside
 from .design.factors import factor_column
 from .errors import ModelError, Notes, listing
 from .families import Family, Piecewise
 from .models.grouped.model import GroupedModel
-from .models.meaning import stateful_terms
+from .models.meaning import _learnt
 from .models.regression import Regression
 from .models.survival.intervals import default_cuts
 from .models.survival.piecewise import PiecewiseModel
@@ -69,7 +70,7 @@ def _with_events_in_each(cuts: list[float], event_times: list[np.ndarray]) -> li
 
 def differing_meanings(models: Mapping[Any, Regression], by: Sequence[str], coeffprior: Any, notes: Notes) -> Meanings:
     """By group and parameter, the reference levels and transforms behind it that are not those of every group."""
-    origins = {key: _origins(model, key, by) for key, model in models.items()}
+    origins = {key: _origins(model.design, by) for key, model in models.items()}
     found = defaultdict(set)
     for own in origins.values():
         for factor, origin in own.items():
@@ -79,9 +80,11 @@ def differing_meanings(models: Mapping[Any, Regression], by: Sequence[str], coef
         return {}
     meanings: dict[Any, dict[str, str]] = {key: {} for key in models}
     for key, model in models.items():
+        levels = model.design.coding.levels
+        words = {f: origin if f in levels else f"{f} as in group {key}" for f, origin in origins[key].items()}
         for name, factors in _behind(model).items():
-            if words := [origins[key][factor] for factor in differ if factor in factors and factor in origins[key]]:
-                meanings[key][name] = "; ".join(words)
+            if used := [factor for factor in differ if factor in factors and factor in words]:
+                meanings[key][name] = "; ".join(words[factor] for factor in used)
     for name in coeffprior if isinstance(coeffprior, Mapping) else ():
         if len(senses := {own[name] for own in meanings.values() if name in own}) > 1:
             raise ModelError(
@@ -97,10 +100,11 @@ def differing_meanings(models: Mapping[Any, Regression], by: Sequence[str], coef
     return meanings
 
 
-def _origins(model: Regression, key: Any, by: Sequence[str]) -> dict[str, str]:
-    """In words, where each factor's effect is zero: at the levels that have no coefficient, or by the group's rows."""
-    coding = model.design.coding
-    origins = {term: f"{term} as in group {key}" for term in stateful_terms(model, ["Intercept"])}
+def _origins(design: Design, by: Sequence[str]) -> dict[str, str]:
+    """In words, where each factor's effect is zero: at the levels that have no coefficient, or as learnt from the rows."""
+    coding = design.coding
+    expressions = {f for factors in coding.factors.values() for f in factors} - {*coding.levels, *design.columns}
+    origins = {factor: _learnt(design, factor) for factor in sorted(expressions)}
     names = ":".join(["", *coding.names])
     for factor, levels in coding.levels.items():
         bare = [
@@ -118,4 +122,9 @@ def _behind(model: Regression) -> dict[str, set[str]]:
     own = {name: set(coding.factors.get(term, ())) for term, names in coding.terms.items() for name in names}
     base = model.base if isinstance(model, GroupedModel) else model
     names = [*model.coefficients, *(base.hazards if isinstance(base, PiecewiseModel) else ())]
-    return {name: {factor for term in terms if own.get(name, set()) <= term for factor in term} for name in names}
+    behind = {}
+    for name in names:
+        factors = own.get(name, set())
+        centred = {factor for factor in factors if inside(factor, "center")}  # A slope is the same about any centre.
+        behind[name] = {factor for term in terms if factors <= term for factor in term} - centred
+    return behind
