@@ -14,6 +14,7 @@ from bayesreg import ModelError, ModelWarning, datasets, families, fit, priors
 from bayesreg.analysis import Request
 from bayesreg.design import gather
 from bayesreg.errors import Notes
+from bayesreg.models.survival.schoenfeld import Schoenfeld
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, WEIGHT
 
 TIES = ["breslow", "efron", "discrete", "exact"]
@@ -113,10 +114,10 @@ def test_statsmodels_agrees(ties):
 def test_schoenfeld_residuals_sum_to_the_score_and_their_variances_to_the_information(ties):
     data = datasets.load("veteran").assign(w=lambda d: 1 + d.age / 50, s=lambda d: d.time // 3)
     model = build("Surv(s, time, status) ~ karno + trt + strata(celltype)", data, ties, weight="w")
-    found = model.schoenfeld(model.ml.x)
+    found = Schoenfeld(model, model.design.matrix[:, model.kept] @ model.ml.x)
     np.testing.assert_array_equal(found.time, data.time[found.rows])
     np.testing.assert_allclose(found.weight @ found.residuals, 0, atol=1e-6)
-    np.testing.assert_allclose(np.tensordot(found.weight, found.variances, 1), np.linalg.inv(model.ml.covariance), 1e-5)
+    np.testing.assert_allclose(found.information(found.weight), np.linalg.inv(model.ml.covariance), 1e-5)
 
 
 @pytest.mark.parametrize("ties", TIES)
@@ -168,6 +169,12 @@ def test_rounding_error_leaves_ties_tied_and_close_times_apart():
         ("Surv(t, e) ~ x", {"t": TIED.t - 2}, {}, "zero or more, but is not in rows 0, 1, 2"),
         ("Surv(t, e) ~ x", {"t": np.inf}, {}, "infinite"),
         ("Surv(s, t, e) ~ x", {"s": 1}, {}, "t must be later than s"),
+        ("Surv(t, e) ~ x + x:np.log(t)", {}, {}, "predict itself"),
+        ("Surv(t / 7, e) ~ x + offset(t)", {}, {}, "predict itself"),
+        ("Surv(t, e) ~ x + copy", {"copy": TIED.t}, {}, "copy is the time"),
+        ("Surv(t, e) ~ x + strata(e)", {}, {}, "e is the status"),
+        ("Surv(s, t, e) ~ x:t", {"s": 0}, {"family": families.Piecewise(2)}, "predict itself"),
+        ("Interval(t, u) ~ u", {"u": TIED.t + 1}, {"family": "weibull"}, "predict itself"),
         ("t ~ x", {}, {}, "Surv"),
         ("Surv(t, e) ~ x", {}, {"link": "log"}, "no link"),
         ("Surv(t, e) ~ x", {}, {"event": 1}, "censored="),
@@ -181,7 +188,70 @@ def test_bad_input(formula, change, options, message):
         fit(formula, TIED.assign(**change), **({"family": "cox"} | options))
 
 
-def test_a_censoring_flag_given_as_the_event_warns():
-    with pytest.warns(ModelWarning, match="CNSR is read as the event"):
-        fit("Surv(t, CNSR) ~ x", TIED.assign(CNSR=TIED.e), family="cox")
-    assert not fit("Surv(t, CNSR, censored=1) ~ x", TIED.assign(CNSR=1 - TIED.e), family="cox").notes
+@pytest.mark.parametrize("name", ["CNSR", "OS_CNSR", "OSCNSR", "is_censored", "isCensored", "cens", "pfs_cens2"])
+def test_a_censoring_flag_must_say_which_value_is_censored(name):
+    data = TIED.assign(**{name: 1 - TIED.e})
+    with pytest.raises(ModelError, match="named like a censoring flag"):
+        fit(f"Surv(t, {name}) ~ x", data, family="cox")
+    for status in (f"{name}, censored=1", f"1 - {name}"):
+        assert fit(f"Surv(t, {status}) ~ x", data, family="cox").model.ml.x == pytest.approx(0.25, abs=1e-4)
+
+
+@pytest.mark.parametrize("name", ["uncensored", "not_censored", "census", "license", "recent"])
+def test_other_names_are_events(name):
+    assert fit(f"Surv(t, {name}) ~ x", TIED.assign(**{name: TIED.e}), family="cox").model.times.event.sum() == 7
+
+
+def test_an_origin_and_the_current_time_are_fair_predictors():
+    data = TIED.assign(entered=[3, 1, 4, 1, 5, 9, 2, 6]).assign(left=lambda d: d.entered + d.t)
+    assert fit("Surv(left - entered, e) ~ entered", data, family="cox").model.coefficients == ["entered"]
+    split = TIED.loc[TIED.index.repeat(TIED.t)].assign(stop=lambda d: d.groupby(level=0).cumcount() + 1)
+    split = split.assign(start=split.stop - 1, e=split.e * (split.stop == split.t))
+    by_stop, by_start = (fit(f"Surv(start, stop, e) ~ x + x:{c}", split, family="cox") for c in ("stop", "start"))
+    assert by_stop.model.ml.x[1] == pytest.approx(by_start.model.ml.x[1])
+
+
+@pytest.mark.parametrize("origin, step", [(1.7e9, 1), (1.7e9, 1e-3), (1.7e12, 1), (1.7e15, 1)])
+def test_close_times_do_not_chain(origin, step):
+    data = TIED.assign(s=0.0, t=origin + step * TIED.t)
+    early = pd.concat([data, data[:1].assign(t=1.0, e=0)])
+    for rows in (data, early) if step == 1 else (data,):
+        assert build("Surv(s, t, e) ~ x", rows).ml.x == pytest.approx(0.25, abs=1e-4)
+
+
+def test_heavy_ties_get_efrons_method_and_keep_it():
+    x = np.repeat([0, 1], 300)
+    t = np.random.default_rng(0).geometric(special.expit(x - 1))
+    data = {"x": x, "t": np.minimum(t, 4), "e": t <= 4}
+    with pytest.warns(ModelWarning, match="Efron's method is used"):
+        result = fit("Surv(t, e) ~ x", data, family="cox")
+    assert result.tables["ModelInfo"].loc["Ties Handling", "Value"].startswith("Efron, because")
+    assert result.model.ml.x == pytest.approx(build("Surv(t, e) ~ x", data, "efron").ml.x)
+    assert result.request.family.ties == "efron"
+    assert fit("Surv(t, e) ~ x", data, family=families.Cox("breslow")).model.ties == "breslow"
+    light = fit("Surv(t, e) ~ x", TIED, family="cox")
+    copies = light.model.design.take(np.tile(np.arange(8), 500))
+    assert light.request.model_of(copies, Notes()).ties == "breslow"
+
+
+@pytest.mark.parametrize("ties", [None, "exact"])
+def test_with_no_events_the_posterior_is_the_prior(ties):
+    data, family = TIED.assign(e=0), families.Cox(ties)
+    with pytest.raises(ModelError, match="no events"):
+        fit("Surv(t, e) ~ x", data, family=family, bayes=True)
+    with pytest.warns(ModelWarning, match="no events"):
+        result = fit("Surv(t, e) ~ x", data, family=family, bayes=dict(seed=1, coeffprior=priors.Normal(1, sd=2)))
+    assert_agrees(result.outpost["x"], 1, 2)
+    assert "no events" in str(result)
+
+
+@pytest.mark.parametrize("family", ["cox", families.Piecewise(2)])
+def test_dispersionprior_is_on_the_variance_of_the_frailty(family):
+    def sample(**prior):
+        data = datasets.load("veteran")
+        return fit("Surv(time, status) ~ karno + (1 | celltype)", data, family=family, bayes=dict(seed=1, **prior))
+
+    result = sample(dispersionprior=priors.InverseGamma(shape=402, scale=100), nmc=3000)
+    assert (result.outpost["sd(celltype)"] ** 2).mean() == pytest.approx(0.25, rel=0.02)
+    with pytest.raises(ModelError, match="groupprior also sets"):
+        sample(dispersionprior=priors.HalfNormal(sd=1), groupprior=priors.HalfNormal(sd=1))

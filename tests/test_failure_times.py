@@ -217,3 +217,45 @@ def test_bad_input(formula, family, bayes, message):
 def test_bad_intervals(intervals):
     with pytest.raises(ModelError):
         Piecewise(intervals)
+
+
+def test_a_cut_on_which_events_are_heaped_is_refused():
+    data = VETERAN.assign(month=np.ceil(VETERAN.time / 30))
+    with pytest.raises(ModelError, match=r"heaped on the cut at 1, 3\..*such as at 1\.5, 3\.5"):
+        fit("Surv(month, status) ~ trt", data, family=Piecewise([1, 3]))
+    assert len(fit("Surv(time, status) ~ trt", VETERAN, family=Piecewise([8.5, 30, 90])).model.hazards) == 4
+
+
+def test_a_new_time_and_its_mean_are_after_the_entry():
+    result = fit("Surv(s, t, e) ~ x", STEPS, family=Piecewise([3]), bayes=SEED)
+    new, late = {"x": [0], "s": [20.0]}, result.outpost.Lambda2.to_numpy()
+    times = result.predict(new, kind="response", draws=True).iloc[:, 0].to_numpy()
+    assert stats.kstest((times - 20) * late, "expon").pvalue > 1e-4
+    model, x = result.model, result.posterior.run.x
+    means = model.mean_after_entry(np.zeros((len(x), 1)), x, model.design.rows(new), slice(None))
+    np.testing.assert_allclose(means[:, 0], 20 + 1 / late)
+
+
+@pytest.mark.filterwarnings("ignore:.*(no events|too few distinct)")
+@pytest.mark.parametrize("family", ["exponential", "weibull", "lognormal", "piecewise"])
+def test_no_events_under_a_proper_prior(family):
+    data, axis = STEPS.assign(e=0), np.linspace(-6, 12, 181)
+    for bayes in (None, True):
+        with pytest.raises(ModelError, match="no event"):
+            fit("Surv(t, e) ~ 1", data, family=family, bayes=bayes)
+    if family == "piecewise":
+        bayes = SEED | {"hazardprior": priors.Gamma(shape=2, rate=3)}
+        rate = 3 + data.t.sum()
+        assert_agrees(fit("Surv(t, e) ~ 1", data, family=family, bayes=bayes).outpost.Lambda1, 2 / rate, 2**0.5 / rate)
+        bayes["coeffprior"] = priors.Normal(sd=1)
+        assert "Converged" in str(fit("Surv(t, e) ~ x", data, family=Piecewise([3]), bayes=bayes))
+        return
+    result = fit("Surv(t, e) ~ 1", data, family=family, bayes=SEED | {"coeffprior": priors.Normal(2, sd=1.5)})
+
+    def log_posterior(mu, *scale):
+        prior = -((mu - 2) ** 2) / 4.5 - sum(s**2 / 18 for s in scale)
+        return prior + sum(LAWS[family](mu, *scale).logsf(t) for t in data.t)
+
+    axes = [axis] if family == "exponential" else [axis, np.arange(0.025, 15, 0.05)]
+    assert_agrees(result.outpost.Intercept, *quadrature(log_posterior, *axes)[0])
+    assert "no events" in str(result)

@@ -9,6 +9,7 @@ import pytest
 from bayesreg import fit
 from bayesreg.families import AFT, Cox, Piecewise
 from bayesreg.inference.kaplan_meier import kaplan_meier
+from bayesreg.models.survival.baseline import Baseline, Start
 
 # The data, formula, family and weight; then R's estimates, standard errors and log likelihood.
 CASES = [
@@ -95,6 +96,15 @@ def test_baseline_hazard_and_kaplan_meier():
     # summary(survfit(Surv(time, status) ~ 1, aml), times=c(10, 30))$surv
     np.testing.assert_allclose(alive[at - 1], [0.7826087, 0.4416839], rtol=1e-6)
     eta = np.tile(model.design.matrix[:, 1] * model.ml.x, (40_000, 1))
-    hazard = np.exp(model.draw_baselines(eta, np.array([0]), np.random.default_rng(1))[0][1][:, at])
+    (path,) = Baseline(model).draw(eta, [Start(0, -np.inf)], np.random.default_rng(1))
+    hazard = np.exp(path.at(times[at - 1]).log_cumulative)
     # summary(survfit(coxph(Surv(time, status) ~ x, aml), data.frame(x="Maintained")), times=c(10, 30))$cumhaz
     assert (np.abs(hazard.mean(axis=0) - [0.140324069, 0.469223498]) < 4.5 * hazard.std(axis=0) / 200).all()
+
+
+def test_kaplan_meier_with_weights_and_late_entry():
+    model = fit("Surv(start, stop, event) ~ age", read("heart"), family="cox").model
+    times, alive = kaplan_meier(model.times, read("heart").surgery.to_numpy() + 0.5)
+    # summary(survfit(Surv(start, stop, event) ~ 1, heart, weights=surgery + 0.5), times=c(1, 16, 100, 1000))$surv
+    expected = [0.977777778, 0.8441912, 0.567359652, 0.226955926]
+    np.testing.assert_allclose(alive[np.searchsorted(times, [1, 16, 100, 1000], "right") - 1], expected, rtol=1e-7)

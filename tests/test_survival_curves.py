@@ -1,6 +1,7 @@
 """Hazard ratios, survival curves, restricted means and their plots."""
 
 import functools
+import tracemalloc
 
 import numpy as np
 import pandas as pd
@@ -8,7 +9,8 @@ import pytest
 from support import errors_off
 
 from bayesreg import ModelError, ModelWarning, datasets, fit
-from bayesreg.families import Piecewise
+from bayesreg.families import Cox, Piecewise
+from bayesreg.models.survival.baseline import Baseline, Start
 
 VETERAN = datasets.load("veteran")
 NEW = VETERAN.iloc[[0, 100]]
@@ -67,9 +69,9 @@ def test_moments_need_enough_reference_events(events, family):
 
 
 def test_cox_curves_carry_the_baseline_uncertainty():
-    """Given the coefficient each jump is gamma, so the moments of the curve are products over the event times."""
+    """Given the coefficient each jump is gamma, so at an event time the curve's moments are products."""
     result = fitted("karno + strata(trt)")
-    draws = result.survival(NEW, [30, 200], draws=True)
+    draws = result.survival(NEW, [8, 52], draws=True)
     for (label, time), values in draws.items():
         rows = VETERAN[VETERAN.trt == NEW.trt[label]]
         moments, deaths = np.unique(rows.time[(rows.status == 1) & (rows.time <= time)], return_counts=True)
@@ -93,7 +95,8 @@ def test_the_baseline_is_right_however_wide_the_predictor():
     """Each event's risk dwarfs all later ones, so the jump there is an exponential variable over that risk."""
     model = fit("Surv(t, e) ~ offset(o)", {"t": [1, 2, 3], "e": [1, 1, 1], "o": [900, 0, -900]}, family="cox").model
     eta = np.tile(model.design.offset, (4000, 1))
-    logs = model.draw_baselines(eta, np.array([0]), np.random.default_rng(1))[0][1][:, 1:]
+    (path,) = Baseline(model).draw(eta, [Start(0, -np.inf)], np.random.default_rng(1))
+    logs = path.at(np.array([1.0, 2.0, 3.0])).log_cumulative
     assert all(errors_off(values, 1) < 4.5 for values in np.exp(logs + eta).T)
 
 
@@ -135,3 +138,74 @@ def test_plots_show_the_tables():
     assert result.plot("rmst", by="karno").axes[0].lines[1].get_label() == "karno=60"
     marks = result.plot("hazard_ratios", column="karno", units=10).axes[0].lines[1]
     np.testing.assert_allclose(marks.get_xdata(), result.hazard_ratios("karno", units=10).P50)
+
+
+@pytest.mark.parametrize("ties", ["breslow", "efron", "discrete", "exact"])
+def test_curves_under_heavy_ties(ties):
+    x = np.repeat([0, 1], 200)
+    t = np.concatenate([np.ceil(np.log((np.arange(200) + 0.5) / 200) / np.log(1 - p)) for p in (0.27, 0.5)])
+    data = pd.DataFrame({"x": x, "t": np.minimum(t, 4), "e": t <= 4}).value_counts().reset_index()
+    result = fit("Surv(t, e) ~ x", data, family=Cox(ties), freq="count", bayes=dict(seed=1, nmc=2000, nbi=100))
+    table = result.survival({"x": [0, 1]}, [1, 2, 2.5, 3])
+    np.testing.assert_allclose(table["P50"], np.power.outer([0.73, 0.5], [1, 2, 2, 3]).ravel(), atol=0.012)
+    assert result.rmst({"x": [1]}, 3)["P50"].iloc[0] == pytest.approx(1.75, abs=0.025)
+
+
+def test_bands_cover_before_and_among_the_first_events():
+    rng, truth, covered = np.random.default_rng(1), np.array([0.99, 0.95, 0.9, 0.5]), []
+    for _ in range(200):
+        model = fit("Surv(t, e) ~ 1", {"t": rng.exponential(size=40), "e": np.ones(40)}, family="cox").model
+        (path,) = Baseline(model).draw(np.zeros((1000, 40)), [Start(0, -np.inf)], rng)
+        lower, upper = np.quantile(path.at(-np.log(truth)).survival(np.zeros((1000, 1))), [0.025, 0.975], axis=0)
+        covered.append((lower <= truth) & (truth <= upper))
+    assert (np.mean(covered, axis=0) > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 200)).all()
+
+
+def test_the_baseline_does_not_depend_on_what_is_asked():
+    result = fitted("karno + strata(trt)")
+    everything = result.survival(VETERAN[90:110], [10, 95.5, 300], draws=True)
+    np.testing.assert_allclose(result.survival(NEW[1:], 95.5, draws=True)[100, 95.5], everything[100, 95.5], rtol=1e-12)
+
+
+@pytest.mark.parametrize("family", ["cox", Piecewise([1100.5])])
+def test_curves_are_conditional_on_entry(family):
+    """Moving every time on by 1,000 changes nothing but the clock."""
+    data = VETERAN.assign(start=1000.0, stop=VETERAN.time + 1000.0)
+    late = fit("Surv(start, stop, status) ~ karno", data, family=family, bayes=dict(seed=1, nmc=2000, nbi=100))
+    plain, new = fitted("karno", family if family == "cox" else Piecewise([100.5])), {"karno": [60]}
+    table = late.survival(new, [1050, 1200])
+    np.testing.assert_allclose(table["Mean"], plain.survival(new, [50, 200])["Mean"], atol=0.01)
+    assert "alive at entry, at time 1000" in table.attrs["note"]
+    assert late.rmst(new, 1200)["Mean"].iloc[0] == pytest.approx(1000 + plain.rmst(new, 200)["Mean"].iloc[0], abs=1)
+    with pytest.warns(ModelWarning, match="missing at 500"):
+        assert late.survival(new, 500).isna().all(axis=None)
+    both = late.survival(new, [1060.5, 1200], draws=True).to_numpy()
+    own = late.survival(new | {"start": [1060.5]}, 1200, draws=True)
+    np.testing.assert_allclose(own.iloc[:, 0], both[:, 1] / both[:, 0])
+    assert late.plot("survival").axes[0].lines[0].get_xdata()[0] == 1000
+    assert late.plot("rmst").axes[0].lines[0].get_ydata()[0] == 1000
+
+
+def test_a_stratum_with_no_events_has_no_cox_curve():
+    data = VETERAN.assign(status=VETERAN.status * (VETERAN.trt == "test"))
+    result = fit("Surv(time, status) ~ karno + strata(trt)", data, family="cox", bayes=dict(seed=1, nmc=2000))
+    with pytest.raises(ModelError, match="row 0: its stratum has no events"):
+        result.survival(NEW, 30)
+    assert result.plot("survival").axes[0].lines[0].get_label() == "trt=test"
+
+
+@pytest.mark.parametrize("family", ["cox", "weibull"])
+def test_a_missing_predictor_gives_a_missing_curve(family):
+    result, new = fitted("karno + trt", family), NEW.assign(karno=[np.nan, 60])
+    for table in (result.survival(new, 30), result.rmst(new, 30)):
+        assert table["P50"].isna().tolist() == [True, False]
+
+
+def test_a_table_holds_few_curves_at_once():
+    result = fitted("karno + strata(trt)")
+    result.survival(NEW, 1)
+    tracemalloc.start()
+    table = result.survival(VETERAN[::2])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < len(table) * 2000 * 8 / 3

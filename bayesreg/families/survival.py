@@ -11,7 +11,7 @@ from ..design import Design
 from ..errors import ModelError, Notes, unknown
 from ..models.regression import Regression
 from ..models.survival.aft import AFTModel
-from ..models.survival.cox import TIES, CoxModel
+from ..models.survival.cox import TIES, CoxModel, with_default_ties
 from ..models.survival.laws import DISTRIBUTIONS
 from ..models.survival.piecewise import PiecewiseModel
 from .base import Family
@@ -21,18 +21,22 @@ __all__ = ["AFT", "Cox", "Piecewise"]
 
 @dataclass(frozen=True)
 class Cox(Family):
-    """Cox's proportional hazards model. `ties` is "breslow", "efron", "discrete" or "exact", as in SAS."""
+    """Cox's proportional hazards model. `ties` is "breslow", "efron", "discrete" or "exact", as in SAS.
 
-    ties: str = "breslow"
+    By default it is Breslow's, or Efron's if the two give estimates that are over half a standard error apart.
+    """
+
+    ties: str | None = None
     frailty: str = "lognormal"
     """The distribution of a shared frailty (1 | group): "lognormal", or "gamma" with mean 1."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "ties", _one_of(self.ties, TIES, "treatment of ties"))
+        if self.ties is not None:
+            object.__setattr__(self, "ties", _one_of(self.ties, TIES, "treatment of ties"))
 
     def model(self, design: Design, link: str | None, notes: Notes) -> Regression:
         _refuse_link(link)
-        return CoxModel(design, self.ties, notes)
+        return with_default_ties(design, notes) if self.ties is None else CoxModel(design, self.ties, notes)
 
 
 @dataclass(frozen=True)

@@ -8,15 +8,16 @@ import pandas as pd
 from ..analysis import Posterior
 from ..arrays import Bools, Floats
 from ..design import Design
-from ..design.columns import as_levels
+from ..design.columns import as_levels, at_rows
 from ..errors import ModelError, unknown
 from ..io.tables import as_frame
 from ..models.survival.cox import CoxModel
 from ..models.survival.times import Times
 from ..report.plots.survival import Curve, curves
-from .curves import Subjects, bounded_estimates, survival_model
+from .curves import bounded_estimates
 from .kaplan_meier import kaplan_meier
 from .settings import as_text, levels_of, predictors
+from .subjects import Subjects, survival_model
 
 MOST_CURVES = 8
 
@@ -24,38 +25,49 @@ MOST_CURVES = 8
 def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: bool) -> Any:
     """Survival curves, or with `area` restricted means by horizon, for the rows of `new` or the levels of `by`."""
     model = survival_model(posterior, "This plot")
-    design, caption = model.design, ""
+    design, caption, setting = model.design, "", ""
     if new is not None and by is not None:
         raise ModelError("Give the curves either as the rows of new=, or as the levels of by=, not both.")
     frame, shown = (as_frame(new), None) if new is not None else _typical_rows(design, by)
+    if new is None and design.strata and isinstance(model, CoxModel):
+        eventful = np.isin(model.strata_of(design.rows(frame)), model.risk_sets.stratum)
+        if eventful.any() and not eventful.all():
+            frame, caption = frame[eventful], "Strata with no events are left out. "
     if len(frame) > MOST_CURVES:
         raise ModelError(f"The plot holds at most {MOST_CURVES} curves, not {len(frame):,}. Choose some with new=.")
     subjects = Subjects.of(posterior, frame, "zero" if design.groups and new is None else "fitted", "This plot")
+    if subjects.missing.any():
+        raise ModelError(f"There is no curve for {at_rows(subjects.missing, frame.index)}: a value is missing.")
     used = [name for name in predictors(design) if name in frame]
     if shown is None:
         shown = [name for name in used if frame[name].nunique() > 1 or (len(frame) == 1 and _levels(design, name))]
     elif rest := [f"{name}={as_text(frame[name].iloc[0])}" for name in used if name not in shown]:
-        caption = f"At {', '.join(rest[:5])}{', …' * (len(rest) > 5)}"
+        setting = f"At {', '.join(rest[:5])}{', …' if len(rest) > 5 else ''}"
     steps = isinstance(model, CoxModel) and not area
-    first, last = 0.0 if area else min(0.0, subjects.default_times()[0]), subjects.follow_up.max()
-    times = np.append(first, subjects.default_times()) if steps else np.linspace(first, last, 50 if area else 100)
-    times = np.unique(np.append(times, subjects.follow_up))
+    origin = 0.0 if area else float(model.bounds.upper.min(initial=0.0))
+    starts = np.maximum(subjects.entry, origin)
+    times = np.linspace(starts.min(), subjects.follow_up.max(), 50 if area else 100)
+    times = np.unique(np.concatenate([times, starts, subjects.follow_up, subjects.default_times() if steps else []]))
     values = subjects.restricted_mean(times) if area else subjects.survival(times)
+    estimates = {k: bounded_estimates(draws, alpha) for k, draws in values}
     drawn = []
     for k, end in enumerate(subjects.follow_up):
-        row, kept = frame.iloc[k], times <= end
+        row, kept = frame.iloc[k], (times >= starts[k]) & (times <= end)
         label = ", ".join(f"{name}={as_text(row[name])}" for name in shown) or (
             "All" if len(frame) == 1 else str(row.name)
         )
         alike = model.strata == subjects.strata[k]
         for name in filter(lambda name: _levels(design, name), shown):
             alike &= np.asarray(design.columns[name]) == row[name]
-        observed = _observed(model.times, design.weight * design.freq, alike, first, area)
-        median, lower, upper = bounded_estimates(values[:, k, kept], alpha).T[2:5]
+        observed = _observed(model.times, design.weight * design.freq, alike, subjects.entry[k], starts[k], area)
+        median, lower, upper = estimates[k][kept].T[2:5]
         drawn.append(Curve(label, times[kept], median, lower, upper, observed))
     if len(drawn) > 1 and not any(_levels(design, name) for name in shown):  # They all stand for the same rows.
         drawn = [curve._replace(observed=None) for curve in drawn]
-    caption += ("; Kaplan-Meier is unadjusted.\n" if drawn[0].observed else ".\n") * bool(caption)
+    if setting:
+        caption += f"{setting}; Kaplan-Meier is unadjusted.\n" if drawn[0].observed else f"{setting}.\n"
+    if subjects.late.any():
+        caption += "Each curve is conditional on being alive at its entry.\n"
     xlabel = "Horizon" if area else design.left.parts.get("stop", "Time")
     return curves(drawn, steps, area, xlabel, caption, alpha)
 
@@ -90,11 +102,11 @@ def _typical_rows(design: Design, by: str | None) -> tuple[pd.DataFrame, list[st
 
 
 def _observed(
-    times: Times | None, weight: Floats, rows: Bools, first: float, area: bool
+    times: Times | None, weight: Floats, rows: Bools, entry: float, first: float, area: bool
 ) -> tuple[Floats, Floats] | None:
-    """Kaplan and Meier's curve for these rows, or the area under it, to the end of their follow-up."""
-    if times is None or not rows.any():
+    """Kaplan and Meier's curve for those of these rows that outlive `entry`, or the area under it."""
+    if times is None or not (rows := rows & (times.stop > entry)).any():
         return None
     moments, alive = kaplan_meier(Times(times.start[rows], times.stop[rows], times.event[rows]), weight[rows])
     moments, alive = np.r_[first, moments, times.stop[rows].max()], np.r_[1.0, alive, alive[-1] if len(alive) else 1.0]
-    return moments, np.append(0.0, np.cumsum(np.diff(np.maximum(moments, 0.0)) * alive[:-1])) if area else alive
+    return moments, first + np.append(0.0, np.cumsum(np.diff(np.maximum(moments, 0.0)) * alive[:-1])) if area else alive

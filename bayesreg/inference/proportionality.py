@@ -9,6 +9,7 @@ from scipy import special
 from ..analysis import Posterior
 from ..errors import ModelError, listing
 from ..models.regression import Regression
+from ..models.survival.schoenfeld import Schoenfeld
 from ..report.findings import Findings
 from ..report.plots import predictions as plots
 from .kaplan_meier import kaplan_meier
@@ -22,15 +23,19 @@ def proportional_hazards(posterior: Posterior, model: Regression) -> Findings:
     cox, names = without_groups(model), model.coefficients
     if not names:
         raise ModelError("The model has no coefficient whose hazard ratio could change with time.")
+    if not cox.has_events:
+        raise ModelError("There are no events, so the data say nothing about proportional hazards.")
     at_mle = cox is model and not cox.ml_doubt()
     x = cox.ml.x if at_mle else posterior.run.x.mean(axis=0)
     beta, eta = x[: len(names)], model.linear_predictor(x[None], model.design.rows(), slice(0, model.design.size))[0]
-    rows, time, weight, residuals, variances = cox.schoenfeld(beta, eta)
+    found = Schoenfeld(cox, eta)
+    rows, time, weight, residuals = found.rows, found.time, found.weight, found.residuals
     times, survival = kaplan_meier(cox.times, model.design.freq)
     g = 1 - np.append(1.0, survival)[np.searchsorted(times, time)]
     g -= np.average(g, weights=weight)
-    unit = np.sqrt(np.einsum("e,ejj->j", weight, variances))
-    both, mixed, own = (np.einsum("e,eij->ij", weight * g**k, variances) / np.outer(unit, unit) for k in range(3))
+    moments = np.array([found.information(weight * g**power) for power in range(3)])
+    unit = np.sqrt(np.diag(moments[0]))
+    both, mixed, own = moments / np.outer(unit, unit)
     inverse = np.linalg.pinv(both, hermitian=True)
     # The part of the drift's score and information that the coefficients themselves cannot take up.
     score = (weight * g) @ residuals / unit - mixed @ inverse @ (weight @ residuals / unit)

@@ -1,19 +1,32 @@
 """Hazard ratios, survival curves and restricted means, as methods of a result."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from ..errors import ModelError
+from ..analysis import Posterior, Request
+from ..errors import ModelError, Notes
+from ..families import Cox
 from ..inference import curve_plots, curves, ratios
 from ..inference.outcome import without_groups
+from ..inference.subjects import survival_model
+from ..models.base import Model
 from ..models.survival.base import SurvivalModel
+from ..models.survival.cox import CoxModel
 from .core import Fitted
 lazy from ..report.plots.survival import forest
 
 
 class SurvivalMethods(Fitted):
+    def __init__(self, model: Model, posterior: Posterior | None, notes: Notes, request: Request | None = None) -> None:
+        """Clones, refits and saved copies keep the treatment of ties that these data were given."""
+        base = without_groups(model)
+        if request and isinstance(request.family, Cox) and isinstance(base, CoxModel):
+            request = replace(request, family=replace(request.family, ties=base.ties))
+        super().__init__(model, posterior, notes, request)
+
     def hazard_ratios(
         self, column: str, *, units: Any = None, at: Mapping[str, Any] | None = None, draws: bool = False
     ) -> pd.DataFrame:
@@ -31,14 +44,14 @@ class SurvivalMethods(Fitted):
         draws
             Give the draws, a column for each row of the table.
         """
-        model = curves.survival_model(self.posterior, "hazard_ratios()")
+        model = survival_model(self.posterior, "hazard_ratios()")
         return ratios.ratios(self.posterior, column, units, at, draws, "Hazard Ratios", model.log_hazard_ratio)
 
     def time_ratios(
         self, column: str, *, units: Any = None, at: Mapping[str, Any] | None = None, draws: bool = False
     ) -> pd.DataFrame:
         """The factors by which survival times are stretched, in a model of log time. Options as for `hazard_ratios`."""
-        if curves.survival_model(self.posterior, "time_ratios()").effect_scale != "log time":
+        if survival_model(self.posterior, "time_ratios()").effect_scale != "log time":
             raise ModelError("time_ratios() is for models of log time, such as family='weibull' or 'lognormal'.")
         return ratios.ratios(self.posterior, column, units, at, draws, "Time Ratios")
 
@@ -47,7 +60,8 @@ class SurvivalMethods(Fitted):
     ) -> pd.DataFrame:
         """An estimate table of the probability of outliving each time, by row of `new` and then by time.
 
-        The default times are the events', at most 200 of them. `effects` and `draws` are as for `predict`.
+        The default times are the events', at most 200 of them. `effects` and `draws` are as for `predict`. With late
+        entry, a curve is for those who outlive the row's start, or else the first entry in its stratum.
         """
         return curves.survival(self.posterior, new, times, effects, draws)
 

@@ -24,6 +24,7 @@ from ...targets.grouped.target import GroupedTarget
 from ..glm import GLM
 from ..glm_priors import WEAK_SPREAD
 from ..regression import Regression
+from ..survival.base import HazardModel
 
 if TYPE_CHECKING:
     from .model import GroupedModel
@@ -38,15 +39,18 @@ _LABELS = {"sd": "", "variance": "on the variance", "precision": "on the precisi
 
 
 def joint_prior(model: GroupedModel, options: Options) -> JointPrior:
-    base = _base_prior(model.base, replace(options, groupprior=None))
     given, assignments = _by_parameter(model, options.groupprior), []
     names = [parameter.name for parameter in model.parameters]
+    stated = {name: sd_prior(names.index(name), p, name) for name, p in given.items() if not isinstance(p, LKJ)}
+    if options.dispersionprior is not None and isinstance(model.base, HazardModel):
+        stated, options = _frailty_prior(model, options), replace(options, dispersionprior=None)
+    base = _base_prior(model.base, replace(options, groupprior=None))
     for factor in model.factors:
         for j, unit in zip(np.diag(factor.places).tolist(), np.linalg.norm(unit_root(model.base, factor), axis=1)):
             default = Assignment(
                 (j,), Exponential(rate=float(1 / (DEFAULT_MEAN * unit))), label="(weak default)", stated=False
             )
-            assignments.append(sd_prior(j, given[names[j]], names[j]) if names[j] in given else default)
+            assignments.append(stated.get(names[j], default))
     for c in model.correlations:
         lkj = given.get(c.name, LKJ())
         assignments.append(
@@ -70,6 +74,17 @@ def joint_prior(model: GroupedModel, options: Options) -> JointPrior:
                     f"data say nothing about {names[j]}. Drop the fixed term or the random one."
                 )
     return prior
+
+
+def _frailty_prior(model: GroupedModel, options: Options) -> dict[str, Assignment]:
+    """As in SAS's PHREG, `dispersionprior` is on the variance of the one frailty."""
+    spreads = [parameter.name for parameter in model.parameters[model.inner :]]
+    if options.groupprior is not None or len(spreads) > 1:
+        raise ModelError(
+            "dispersionprior is the prior for the variance of a single frailty, which groupprior also sets. Give it "
+            "alone, with one term (1 | group), or use groupprior with on='variance'."
+        )
+    return {spreads[0]: sd_prior(model.inner, options.dispersionprior, spreads[0], "dispersionprior")}
 
 
 def _base_prior(base: Regression, options: Options) -> JointPrior:
@@ -124,11 +139,15 @@ def _by_parameter(model: GroupedModel, given: Any) -> dict[str, Any]:
     return chosen
 
 
-def sd_prior(index: int, given: Any, name: str) -> Assignment:
-    """The user's prior for one SD, on the scale that it says."""
-    prior = positive_prior(index, given, "groupprior").prior
+def sd_prior(index: int, given: Any, name: str, option: str = "groupprior") -> Assignment:
+    """The user's prior for one SD, on the scale that it or its option says."""
+    prior = positive_prior(index, given, option).prior
     parts = prior.priors if isinstance(prior, Mixture) else [prior]
     scales = {part.on or prior.on for part in parts}
+    if option == "dispersionprior":
+        if scales - {None, "variance"}:
+            raise ModelError("dispersionprior is on the frailty's variance. For another scale, use groupprior.")
+        scales = {"variance"}
     if None in scales and any(isinstance(part, Gamma | InverseGamma) for part in parts):
         raise ModelError(
             f"Say what {prior!r} is a prior for, with on='sd', on='variance' or on='precision'. BUGS's "
@@ -140,7 +159,7 @@ def sd_prior(index: int, given: Any, name: str) -> Assignment:
         reason = "gives no posterior" if min(prior.tails) == 0 else "is not known to give a posterior"
         raise ModelError(f"The improper prior {prior!r} {reason} for {name}. Give it both bounds. {REMEDY}")
     on = named.pop()
-    return Assignment((index,), prior, ON[on], label=_LABELS[on] * (prior.on is None))
+    return Assignment((index,), prior, ON[on], label="" if prior.on else _LABELS[on])
 
 
 def _check_residual(model: GroupedModel, prior: JointPrior) -> None:

@@ -13,7 +13,7 @@ from ...errors import ModelError, Notes
 from ...options import Options
 from ...priors.coefficients import Choice
 from ...priors.joint import Assignment, JointPrior, Parameter
-from ...targets.likelihood import Likelihood, pack
+from ...targets.likelihood import Likelihood
 from ..base import wald_rows
 from . import aft_kernel, aft_priors
 from .aft_kernel import EXACT, INTERVAL, LEFT, RIGHT, UNKNOWN
@@ -44,18 +44,20 @@ class AFTModel(SurvivalModel):
             [self.y[0] == self.y[1], below & above, below, above], [EXACT, INTERVAL, RIGHT, LEFT], UNKNOWN
         )
         rows = np.argsort(self.kind, kind="stable")[: np.count_nonzero(self.kind < UNKNOWN)]
+        if not len(rows):
+            raise ModelError(f"Every row of {design.left.text} is censored at time 0, so the data say nothing.")
         self.use_rows(rows, design.freq[rows])
         kind, self.weight = self.kind[rows], (design.weight * design.freq)[rows]
         self.signs = (kind == RIGHT) * 1.0 - (kind == LEFT)
         self.auxiliaries = [Parameter(name, 0.0 if name == "Scale" else -np.inf) for name in distribution.auxiliaries]
         self.prior_options = ("coeffprior", *(f"{name.lower()}prior" for name in distribution.auxiliaries))
         self.effect_scale = "log time" if logged else "the response's own"
-        self.dic_note = "The deviance is that of log time, as in SAS." * logged
+        self.dic_note = "The deviance is that of log time, as in SAS." if logged else ""
         y = self.y[:, rows]
         self.typical = np.where(kind == RIGHT, y[0], np.where(kind == LEFT, y[1], y[0] / 2 + y[1] / 2))
-        spread = np.std((y - self.columns.offset)[np.isfinite(y)])
+        spread = np.std((y - self.columns.offset)[np.isfinite(y)]) if self.has_events or not logged else 0.0
         self.unit = float(spread or (1.0 if logged else np.abs(self.typical).max()) or 1.0) if self.auxiliaries else 1.0
-        data = pack([*y, self.weight], np.searchsorted(kind, range(UNKNOWN + 1)), [[self.weight @ (kind == EXACT)]])
+        data = aft_kernel.packed(y, self.weight, kind)
         costs = [3, 100, 100, 200] if self.law is GENGAMMA else [1, 2, 3, 6]
         self.likelihood = Likelihood(
             functools.partial(aft_kernel.compiled, self.law), data, len(rows), separable=True,
@@ -130,8 +132,8 @@ class AFTModel(SurvivalModel):
             y = np.log(np.maximum(time, 0.0)) if self.distribution.logged else time
             return np.where(np.isinf(y), np.where(y < 0, 0.0, -np.inf), self.law.tails((y - eta) / scale, shape)[1])
 
-    def restricted_mean(self, eta: Floats, x: Floats, horizon: float, strata: Ints) -> Floats:
-        """By quadrature on each side of the location, about which the curve falls."""
+    def restricted_mean(self, eta: Floats, x: Floats, horizon: float, strata: Ints, entry: Any = 0.0) -> Floats:
+        """By quadrature on each side of the location, about which the curve falls. No row enters late."""
         logged, area = self.distribution.logged, np.zeros(eta.shape)
         if not horizon:
             return area

@@ -9,14 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Floats, Ints
 from ...compiled.jit import inline
 from ...compiled.vecmath import exp, expm1, log, where
-from ...targets.likelihood import SCORE, VALUE, WEIGHT, Data, compile_likelihood
+from ...targets.likelihood import SCORE, VALUE, WEIGHT, Data, compile_likelihood, pack
 from .laws import Law
 
 EXACT, RIGHT, LEFT, INTERVAL, UNKNOWN = range(5)
+_LOWER, _UPPER, _ROW_WEIGHT = range(3)
+"""The rows of the data."""
+_EVENTS = 0, 0
+"""The one cell of the table: the weight of the exact rows."""
 _STEP = 1e-4
+
+
+def packed(bounds: Floats, weight: Floats, kind: Ints) -> Data:
+    """For rows that are in order of their kind."""
+    return pack([*bounds, weight], np.searchsorted(kind, range(UNKNOWN + 1)), [[weight @ (kind == EXACT)]])
 
 
 @inline
@@ -66,7 +75,7 @@ def compiled(law: Law) -> Any:
                 begin, end = max(data.index[kind] - first, 0), max(data.index[kind + 1] - first, 0)
                 own, score, working = eta[begin:end], out[SCORE, begin:], out[WEIGHT, begin:]
                 rows = slice(first + begin, first + end)
-                lower, upper, weight = data.rows[0, rows], data.rows[1, rows], data.rows[2, rows]
+                lower, upper, weight = data.rows[_LOWER, rows], data.rows[_UPPER, rows], data.rows[_ROW_WEIGHT, rows]
                 if kind == EXACT and order == VALUE:
                     for i in range(len(own)):
                         total += weight[i] * density((lower[i] - own[i]) * precision, shape)[0]
@@ -97,7 +106,7 @@ def compiled(law: Law) -> Any:
                         value, pull = _record(row, weight[i], precision, i, score, working)
                         total, stretch = total + value, stretch + pull
             by_shape += side * total / (2.0 * _STEP)
-        events = data.table[0, 0] if first == 0 else 0.0
+        events = data.table[_EVENTS] if first == 0 else 0.0
         if len(aux):
             aux_score[0] = -(stretch + events) * precision
             total += events * log(precision)
@@ -112,10 +121,6 @@ def log_probability(law: Law, kind: int, a: Floats, b: Floats, shape: Any) -> An
     """Under NumPy, for rows of one kind with the standardised bounds `a` and `b`."""
     if kind == INTERVAL:
         return interval(a, law.density(a, shape), law.tails(a, shape), b, law.density(b, shape), law.tails(b, shape))[0]
-    return (
-        law.density(a, shape)[0]
-        if kind == EXACT
-        else law.tails(a, shape)[1]
-        if kind == RIGHT
-        else law.tails(b, shape)[0]
-    )
+    if kind == EXACT:
+        return law.density(a, shape)[0]
+    return law.tails(a, shape)[1] if kind == RIGHT else law.tails(b, shape)[0]

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 LOG_TIME_SCALE, OWN_SCALE, SHAPE = Gamma(shape=0.001, rate=0.001), Improper(), Normal(0, sd=2)
 _WEAK_SPREAD = 3.0
+_INFEASIBLE = 2
+"""The one status of `linprog` which shows that no point meets the constraints."""
 _SLIGHT = 0.05
 """A tail that falls more slowly than this power is as good as level."""
 
@@ -39,7 +41,8 @@ def assign(model: AFTModel, options: Options) -> list[Assignment]:
             )
         if any(isinstance(part, Normal) and (part.conditional or not part.scalar) for part in parts):
             raise ModelError("shapeprior is for one parameter, so its Normal prior takes one mean and one spread.")
-        found.append(Assignment((p + 1,), given, label="(weak default)" * (given is SHAPE), stated=given is not SHAPE))
+        stated = given is not SHAPE
+        found.append(Assignment((p + 1,), given, label="" if stated else "(weak default)", stated=stated))
     return found
 
 
@@ -64,8 +67,12 @@ def _far_tail(model: AFTModel, prior: JointPrior) -> float:
 def ensure_scale(model: AFTModel, prior: JointPrior) -> JointPrior:
     if not model.auxiliaries:
         return prior
-    own = _scale_prior(prior)
-    if (rank := _perfect_fit(model)) is not None and own.tails[0] + rank - model.likelihood.data.table[0, 0] < _SLIGHT:
+    own, events = _scale_prior(prior), model.weight @ (model.kind[model.rows] == EXACT)
+    default = own.prior is LOG_TIME_SCALE or own.prior is OWN_SCALE
+    if default and not model.has_events:
+        return _with_weak_scale(model, prior, "With no events, a vague prior would leave Scale at 0 or without limit.")
+    may_collapse = own.tails[0] - events < _SLIGHT
+    if may_collapse and (rank := _perfect_fit(model)) is not None and own.tails[0] + rank - events < _SLIGHT:
         raise ModelError(
             f"The terms can match {model.design.left.text} in every row, so there is no posterior for Scale, which "
             "goes to 0. Drop terms, or keep it from 0 with scaleprior=priors.InverseGamma(shape=2, scale=1), say."
@@ -73,8 +80,13 @@ def ensure_scale(model: AFTModel, prior: JointPrior) -> JointPrior:
     if _far_tail(model, prior) >= _SLIGHT:
         return prior
     cause = "Too few rows have an exact time or two bounds to keep Scale finite under a vague prior."
-    if own.prior is not LOG_TIME_SCALE and own.prior is not OWN_SCALE:
+    if not default:
         raise ModelError(f"{cause} Leave scaleprior to its default, or give one such as priors.HalfNormal(sd=2).")
+    return _with_weak_scale(model, prior, cause)
+
+
+def _with_weak_scale(model: AFTModel, prior: JointPrior, cause: str) -> JointPrior:
+    own = _scale_prior(prior)
     model.notes.add(f"{cause} A weak half-normal prior is used for it.")
     weak = Assignment(own.indices, HalfNormal(sd=_WEAK_SPREAD * model.unit), label="(weak default)", stated=False)
     return replace(prior, assignments=tuple(weak if a is own else a for a in prior.assignments))
@@ -90,8 +102,14 @@ def _perfect_fit(model: AFTModel) -> int | None:
     lower, upper = (model.y[:, model.rows] - columns.offset - columns.matrix @ model.starts()[0][:p]) / model.unit
     sides, limits = np.vstack([-basis, basis]), np.append(-lower, upper)
     finite = np.isfinite(limits)
-    if not linprog(np.zeros(p + 1), sides[finite], limits[finite], bounds=(None, None)).success:
+    solution = linprog(np.zeros(p + 1), sides[finite], limits[finite], bounds=(None, None))
+    if solution.status == _INFEASIBLE:
         return None
+    if not solution.success:
+        raise ModelError(
+            f"The test for a perfect fit failed: {solution.message} Keep Scale from 0 with "
+            "scaleprior=priors.InverseGamma(shape=2, scale=1), say."
+        )
     return int(np.linalg.matrix_rank(basis[exact])) if exact.any() else 0
 
 

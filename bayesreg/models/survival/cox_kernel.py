@@ -13,9 +13,24 @@ from ...arrays import Floats, Ints
 from ...compiled.jit import helper, inline, kernel
 from ...compiled.linalg import copy, dot, fill
 from ...compiled.vecmath import exp, log
-from ...targets.likelihood import DERIVATIVES, SCORE, VALUE, WEIGHT, Data, Likelihood, compile_likelihood, pack
+from ...targets.likelihood import SCORE, VALUE, WEIGHT, Data, Likelihood, compile_likelihood, pack
 from . import ties
-from .packing import LOG_SUMS, MASS, SCRATCH_ROWS, SUMS, joined, log_add, part
+from .packing import (
+    DEATHS,
+    LOG_SUMS,
+    MASS,
+    ROW_EVENT,
+    ROW_WEIGHT,
+    SCRATCH_ROWS,
+    SECOND_SPARE,
+    SPARE,
+    SUMS,
+    TIED_COUNT,
+    TIED_WEIGHT,
+    joined,
+    log_add,
+    part,
+)
 from .risk_sets import RiskSets
 
 _WIDEST = 340.0
@@ -36,12 +51,13 @@ def partial_likelihood(sets: RiskSets, weight: Floats, freq: Floats, method: str
     nested = sets.whole.all() and not leaving.any()
     row_cuts = np.searchsorted(sets.first, sets.blocks) if nested else ()
     table = np.zeros((3, sets.slots))
-    table[0], table[1, : len(slot)], table[2, : len(slot)] = deaths * ~apart, count[slot], (deaths / count)[slot]
+    table[DEATHS] = np.where(apart, 0.0, deaths)
+    table[TIED_COUNT, : len(slot)], table[TIED_WEIGHT, : len(slot)] = count[slot], deaths[slot] / count[slot]
     index = joined(slot, begin, end, sets.first, row_cuts, sets.blocks, *chains)
-    data = pack([weight * freq, weight * freq * (sets.event & ~leaving)], index, table)
+    data = pack([weight * freq, np.where(sets.event & ~leaving, weight * freq, 0.0)], index, table)
     correction = {"efron": ties.efron, "exact": ties.exact}[method] if tied.any() else ties.breslow
     extra = (0 if nested else 2 + len(chains.slot) / len(freq)) + (100 * leaving.sum() + 8 * len(slot)) / len(freq)
-    scratch = SCRATCH_ROWS, max(len(chains.slot), ties.MOST_NODES * bool(leaving.any()))
+    scratch = SCRATCH_ROWS, max(len(chains.slot), ties.MOST_NODES if leaving.any() else 0)
     return Likelihood(
         functools.partial(compiled, correction), data, len(freq), log_concave=True, scratch=scratch, cost=2.0 + extra
     )
@@ -87,18 +103,18 @@ def _to_rows(index: Ints, jumps: Floats, cells: Floats, hazard: Floats, logs: bo
 def _wide_sums(eta: Floats, data: Data, out: Floats) -> float:
     """Fill the logs of the risks and of their sums, and return the denominators' part of the likelihood."""
     for i in range(len(eta)):
-        out[WEIGHT, i] = eta[i] + np.log(data.rows[0, i])
-    _to_slots(data.index, out[WEIGHT], out[-1], out[LOG_SUMS, : data.table.shape[1]], True)
-    return dot(data.table[0], out[LOG_SUMS])
+        out[WEIGHT, i] = eta[i] + np.log(data.rows[ROW_WEIGHT, i])
+    _to_slots(data.index, out[WEIGHT], out[SPARE], out[LOG_SUMS, : data.table.shape[1]], True)
+    return dot(data.table[DEATHS], out[LOG_SUMS])
 
 
 @helper
 def _expected(data: Data, out: Floats, logs: bool) -> None:
     """Turn the risks into expected numbers of events, for any risk sets."""
-    risk, hazard, jumps = out[WEIGHT], out[-2, : data.rows.shape[1]], out[SUMS]
+    risk, hazard, jumps = out[WEIGHT], out[SECOND_SPARE, : data.rows.shape[1]], out[SUMS]
     for k in range(data.table.shape[1]):
         jumps[k] = log(out[MASS, k]) - out[LOG_SUMS, k] if logs else out[MASS, k] / jumps[k]
-    _to_rows(data.index, jumps, out[-1], hazard, logs)
+    _to_rows(data.index, jumps, out[SPARE], hazard, logs)
     for i in range(len(hazard)):
         risk[i] = exp(risk[i] + hazard[i]) if logs else risk[i] * hazard[i]
         out[SCORE, i] -= risk[i]
@@ -106,10 +122,8 @@ def _expected(data: Data, out: Floats, logs: bool) -> None:
 
 @functools.cache
 def compiled(correction: Callable[..., float]) -> Any:
-    """With `DERIVATIVES`, it leaves each slot's jump in the baseline hazard as `out[MASS] / exp(out[LOG_SUMS])`."""
-
     def cox(eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Floats, aux_score: Floats) -> float:
-        weight, event, deaths, index = data.rows[0], data.rows[1], data.table[0], data.index
+        weight, event, deaths, index = data.rows[ROW_WEIGHT], data.rows[ROW_EVENT], data.table[DEATHS], data.index
         risk, score, sums, log_sums, mass = out[WEIGHT], out[SCORE], out[SUMS], out[LOG_SUMS], out[MASS]
         slot, row_cuts, slot_cuts = (
             index[part(index, _SLOT)],
@@ -121,7 +135,7 @@ def compiled(correction: Callable[..., float]) -> Any:
             risk[i] = weight[i] * exp(eta[i])
             total += event[i] * eta[i]
         if not len(row_cuts):
-            _to_slots(index, risk, out[-1], sums[: len(deaths)], False)
+            _to_slots(index, risk, out[SPARE], sums[: len(deaths)], False)
         for block in range(len(row_cuts) - 1):
             running = 0.0
             for i in range(np.uint64(row_cuts[block]), np.uint64(row_cuts[block + 1])):
@@ -156,35 +170,41 @@ def compiled(correction: Callable[..., float]) -> Any:
 
 
 @kernel
-def log_hazards(
-    function: Any, data: Data, etas: Floats, rows: Ints, stratum: Ints, out: Floats, hazards: Floats
-) -> None:
-    """For each row of the design's predictors, fill `hazards` with the log cumulative baseline hazard by slot.
-
-    A jump is Breslow's or Efron's estimate, times the factor that `hazards` holds on entry.
-    """
-    eta, none, mass, log_sums = np.empty(len(rows)), np.empty(0), out[MASS], out[LOG_SUMS]
+def risk_shares(data: Data, etas: Floats, rows: Ints, log_sums: Floats, shares: Floats) -> None:
+    """For each row of the design's predictors, fill each slot's log sum of risks, and the share of it that fails."""
+    weight, event, index = data.rows[ROW_WEIGHT], data.rows[ROW_EVENT], data.index
+    slot, cells = index[part(index, _SLOT)], np.empty(len(index[part(index, _CELL_SLOT)]))
+    eta, risk = np.empty(len(rows)), np.empty(len(rows))
     for draw in range(len(etas)):
-        hazard, centre, beyond = hazards[draw], 0.0, 0.0
+        sums, share, centre, beyond = log_sums[draw], shares[draw], 0.0, 0.0
         for i in range(len(eta)):
             eta[i] = etas[draw, np.uint64(rows[i])]
             centre += eta[i] / len(eta)
         for i in range(len(eta)):
-            eta[i] -= centre
-        function(eta, none, data, 0, DERIVATIVES, out, none)
-        for k in range(len(hazard)):
-            mass[k] *= hazard[k]
-            beyond += 0.0 if abs(log_sums[k]) < _WIDEST else 1.0
-        wide = beyond > 0.0
-        for k in range(len(hazard)):
-            mass[k] = log(mass[k]) - log_sums[k] if wide else mass[k] * exp(-log_sums[k])
-        running, current = 0.0, -1
-        for k in range(len(hazard) - 1, -1, -1):
-            jump, own = mass[np.uint64(k)], stratum[np.uint64(k)]
-            running, current = _plus(running, jump, wide) if own == current else jump, own
-            hazard[np.uint64(k)] = running
-        for k in range(len(hazard)):
-            hazard[k] = (hazard[k] if wide else log(hazard[k])) - centre
+            risk[i] = weight[i] * exp(eta[i] - centre)
+        _to_slots(index, risk, cells, sums, False)
+        for k in range(len(sums)):
+            sums[k] = log(sums[k]) + centre
+            beyond += 0.0 if abs(sums[k] - centre) < _WIDEST else 1.0
+        if beyond > 0.0:
+            for i in range(len(eta)):
+                risk[i] = eta[i] + log(weight[i])
+            _to_slots(index, risk, cells, sums, True)
+        for i in range(len(eta)):
+            risk[i] = eta[i] - sums[np.uint64(slot[i])]
+        for i in range(len(eta)):
+            risk[i] = event[i] * exp(min(risk[i], _WIDEST))
+        fill(share, 0.0)
+        for i in range(len(eta)):
+            share[np.uint64(slot[i])] += risk[i]
+
+
+@kernel
+def row_sums(data: Data, values: Floats) -> Floats:
+    """For each row, the sum of `values` over the slots in which it is at risk."""
+    sums, cells = np.empty(data.rows.shape[1]), np.empty(len(data.index[part(data.index, _CELL_SLOT)]))
+    _to_rows(data.index, values, cells, sums, False)
+    return sums
 
 
 @kernel

@@ -21,6 +21,9 @@ from .risk_sets import RiskSets
 MOST_STEPS = 50_000_000
 """Rows at risk times tied failures, summed over the passes."""
 _MEMBER, _FAILURES, _CUTS, _DEPTH = range(4)
+"""The parts of the index."""
+_EVENT = 0
+"""The one row of the data: the frequency of each row that fails."""
 _RISK, _RATIO, _SUM, _CHOSEN = range(2, 6)
 
 
@@ -74,7 +77,7 @@ def _add_row(risk: float, ratio: Floats, sums: Floats, chosen: Floats, logs: boo
 
 def discrete(eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Floats, aux_score: Floats) -> float:
     member, failures = data.index[part(data.index, _MEMBER)], data.index[part(data.index, _FAILURES)]
-    cuts, depth, event = data.index[part(data.index, _CUTS)], data.index[part(data.index, _DEPTH)], data.rows[0]
+    cuts, depth, event = data.index[part(data.index, _CUTS)], data.index[part(data.index, _DEPTH)], data.rows[_EVENT]
     risk, expected, total, logs = out[_RISK], out[WEIGHT], dot(event, eta), False
     for i in range(len(eta)):
         risk[i], expected[i], logs = exp(eta[i]), 0.0, logs | (not abs(eta[i]) < 150.0)

@@ -36,7 +36,7 @@ class Intervals:
             if min(map(len, cuts)) + 1 < wanted:
                 notes.add(f"There are too few distinct event times for {wanted} intervals, so fewer are used.")
         else:  # A cut must not fall between a time and its own rounding error.
-            cuts = [without_rounding(np.append(wanted, times.stop))[: len(wanted)]] * count
+            cuts = [without_rounding(np.append(wanted, times.stop), np.ptp(times.stop))[: len(wanted)]] * count
         lower, upper = (np.concatenate([np.insert(c, len(c) * (end > 0), end) for c in cuts]) for end in (0, np.inf))
         return cls(lower, upper, np.repeat(np.arange(count), [len(c) + 1 for c in cuts]))
 

@@ -1,4 +1,4 @@
-"""What the partial likelihood's kernels share: several index arrays packed as one, and the rows of their scratch."""
+"""What the partial likelihood's kernels share: the layout of their data and of their scratch."""
 
 from typing import Any
 
@@ -8,10 +8,14 @@ from ...arrays import Ints
 from ...compiled.jit import inline
 from ...compiled.vecmath import exp, log1p_unit
 
+ROW_WEIGHT, ROW_EVENT = range(2)
+"""`data.rows`: weight times frequency, and the same for the rows that fail and have Breslow's term."""
+DEATHS, TIED_COUNT, TIED_WEIGHT = range(3)
+"""`data.table`: by slot, the weight of those rows; and by tied time, how many fail and their mean weight."""
 SUMS, LOG_SUMS, MASS = range(2, 5)
 """For each slot: the sum of its risks, the sum's log, and minus the likelihood's derivative by that log."""
+SECOND_SPARE, SPARE = range(5, 7)
 SCRATCH_ROWS = 7
-"""The last two rows have no fixed use."""
 
 
 def joined(*arrays: Any) -> Ints:

@@ -22,12 +22,20 @@ from ...targets.modes import Peak
 from .. import existence
 from ..base import Model, wald_rows
 from . import hazard_priors
-from .base import HazardModel
+from .base import MATERIAL_SHIFT, HazardModel
 from .intervals import Intervals
 from .risk_sets import RiskSets
 from .times import Times, read_times, stratum_labels
 
 _LOG_RANGE = 300.0
+_LEAST_HEAP = 3
+"""One or two events can fall on a cut by chance."""
+_EVENT, _ROW_WEIGHT, _HEAD, _TAIL = range(4)
+"""The rows of the data, all weighted. The head and tail are the times at risk in a row's first and last intervals."""
+_DEATHS, _WIDTH = range(2)
+"""The rows of the table, by interval."""
+_BEGIN, _END, _ENTER, _LEAVE, _RUN_FIELDS = range(5)
+"""What the index has for each run: its rows, and its first and last intervals."""
 _CENTRE = (
     "The baseline hazards, which are those of a row with every covariate at 0, are beyond the range of the arithmetic. "
     "Centre the covariates that are far from 0, as in I(year - 2000)."
@@ -35,14 +43,16 @@ _CENTRE = (
 
 
 def piecewise(eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Floats, aux_score: Floats) -> float:
-    """Rows come in runs that enter in the same interval and leave in the same. `index` has four numbers for each."""
-    deaths, width, total = data.table[0], data.table[1], 0.0
+    """Rows come in runs that enter in the same interval and leave in the same."""
+    deaths, width, total = data.table[_DEATHS], data.table[_WIDTH], 0.0
     for j in range(len(aux)):
         total += deaths[j] * log(aux[j])
         aux_score[j] = deaths[j] / aux[j]
-    for run in range(0, len(data.index), 4):
-        rows, enter, leave = slice(data.index[run], data.index[run + 1]), data.index[run + 2], data.index[run + 3]
-        event, weight, head, tail = data.rows[0, rows], data.rows[1, rows], data.rows[2, rows], data.rows[3, rows]
+    for run in range(0, len(data.index), _RUN_FIELDS):
+        rows = slice(data.index[run + _BEGIN], data.index[run + _END])
+        enter, leave = data.index[run + _ENTER], data.index[run + _LEAVE]
+        event, weight = data.rows[_EVENT, rows], data.rows[_ROW_WEIGHT, rows]
+        head, tail = data.rows[_HEAD, rows], data.rows[_TAIL, rows]
         own, early, late, between = eta[rows], aux[enter], aux[leave], 0.0
         for j in range(enter + 1, leave):
             between += aux[j] * width[j]
@@ -83,7 +93,9 @@ class PiecewiseModel(HazardModel):
         self.intervals = intervals = Intervals.of(times, design.freq, self.strata, wanted, notes)
         count, labels = len(intervals.lower), stratum_labels(design)
         numbers = np.arange(count) - np.searchsorted(intervals.stratum, intervals.stratum) + 1
-        names = [f"Lambda{k}" + f"[{labels[s]}]" * bool(design.strata) for k, s in zip(numbers, intervals.stratum)]
+        names = [
+            f"Lambda{k}[{labels[s]}]" if design.strata else f"Lambda{k}" for k, s in zip(numbers, intervals.stratum)
+        ]
         self.hazards, self.auxiliaries = names, [Parameter(name, 0.0) for name in names]
         start = np.maximum(times.start, 0.0)
         self.enter, self.leave = intervals.holding(start, self.strata), intervals.holding(times.stop, self.strata)
@@ -109,6 +121,25 @@ class PiecewiseModel(HazardModel):
                 f"{self.describe(instant)} has events but no time at risk, so its hazard is infinite. Move that cut."
             )
 
+    def refuse_mistakes(self, options: Options | None) -> None:
+        """Events on a cut count in the interval after it, though their rows were at risk only in the one before."""
+        super().refuse_mistakes(options)
+        lower, count, freq = self.intervals.lower, len(self.hazards), self.design.freq
+        on_cut = self.times.event & (self.times.stop == lower[self.leave]) & (self.times.stop > 0)
+        heap = np.bincount(self.leave, on_cut * freq * self.design.weight, count)
+        events = np.minimum(self.deaths, np.roll(self.deaths, 1) + heap)
+        heaped = (np.bincount(self.leave, on_cut * freq, count) >= _LEAST_HEAP) & (
+            heap > MATERIAL_SHIFT * np.sqrt(events)
+        )
+        if heaped.any():
+            cuts, times = np.unique(lower[heaped]), np.unique(self.times.stop)
+            later = np.append(times, times[-1] + 1)[np.searchsorted(times, cuts, side="right")]
+            raise ModelError(
+                f"Events are heaped on the cut at {listing(cuts.tolist())}. They would count in the interval after it, "
+                "which biases the hazards on both sides. Cut between the recorded times, such as at "
+                f"{listing(((cuts + later) / 2).tolist())}, or use family='cox'."
+            )
+
     def _blocks(self, rows: Ints) -> Ints:
         """Numbers the runs of intervals that share no row, each of which has a level of its own."""
         enter, count = self.enter[rows], len(self.hazards)
@@ -128,8 +159,8 @@ class PiecewiseModel(HazardModel):
         _, weight, head, tail = data.rows
         enter, leave = self.enter[self.rows], self.leave[self.rows]
         through = np.zeros(count)
-        for begin, end, first, last in data.index.reshape(-1, 4):
-            through[first + 1 : last] += weight[begin:end].sum() * data.table[1, first + 1 : last]
+        for begin, end, first, last in data.index.reshape(-1, _RUN_FIELDS):
+            through[first + 1 : last] += weight[begin:end].sum() * data.table[_WIDTH, first + 1 : last]
         return np.asarray(through + np.bincount(enter, head, count) + np.bincount(leave, tail, count))
 
     def describe(self, which: Bools) -> str:
@@ -137,7 +168,7 @@ class PiecewiseModel(HazardModel):
         return listing((f"{self.hazards[j]} on [{lower[j]:g}, {upper[j]:g})" for j in np.flatnonzero(which)), 4)
 
     def starts(self) -> list[Floats]:
-        overall = self.deaths.sum() / self.time_at_risk.sum()
+        overall = (self.deaths.sum() or 0.5) / self.time_at_risk.sum()
         rates = (self.deaths + 0.5) / (self.time_at_risk + 0.5 / overall) / np.exp(self.columns.offset).mean()
         return [np.append(np.zeros(len(self.coefficients)), rates)]
 
@@ -155,6 +186,8 @@ class PiecewiseModel(HazardModel):
 
     def open_space(self, free: Bools, limits: Floats) -> Floats:
         """With free hazards the condition is Breslow's, among the rows that are at risk in an interval."""
+        if not self.has_events:
+            return np.eye(np.count_nonzero(free))
         sets, place = self._exposed(self.rows), np.zeros(self.size, np.int64)
         place[self.rows] = np.arange(len(self.rows))
         return sets.open_space(self.columns.matrix[place[sets.rows]][:, free], limits, level_ties=True)
@@ -193,6 +226,7 @@ class PiecewiseModel(HazardModel):
     def review(self, prior: JointPrior, x: Floats) -> None:
         if self._out_of_range(x):
             raise ModelError(_CENTRE)
+        super().review(prior, x)
 
     def posterior_mean(self, x: Floats) -> Floats:
         p = len(self.coefficients)
@@ -209,9 +243,9 @@ class PiecewiseModel(HazardModel):
     def log_survival(self, eta: Floats, x: Floats, time: Any, strata: Any) -> Floats:
         return np.asarray(-np.exp(eta) * (self._rates(x) @ self.intervals.exposure(0.0, time, strata)))
 
-    def restricted_mean(self, eta: Floats, x: Floats, horizon: float, strata: Ints) -> Floats:
-        area, alive, risk = np.zeros(eta.shape), np.ones(eta.shape), np.exp(eta)
-        for rate, span in zip(self._rates(x).T, self.intervals.exposure(0.0, horizon, strata)):
+    def restricted_mean(self, eta: Floats, x: Floats, horizon: float, strata: Ints, entry: Any = 0.0) -> Floats:
+        area, alive, risk = np.zeros(eta.shape) + np.minimum(entry, horizon), np.ones(eta.shape), np.exp(eta)
+        for rate, span in zip(self._rates(x).T, self.intervals.exposure(entry, horizon, strata)):
             hazard = np.maximum(risk * rate[:, None], 1e-300)
             area -= alive * np.expm1(-hazard * span) / hazard
             alive *= np.exp(-hazard * span)
@@ -221,11 +255,17 @@ class PiecewiseModel(HazardModel):
         """The last interval's hazard goes on for ever."""
         if self.design.strata:
             raise ModelError("With strata, use rmst() for a mean time up to a horizon, or kind='link'.")
-        return self.restricted_mean(eta, x, np.inf, np.zeros(1, np.int64))
+        strata = np.zeros(1, np.int64)
+        return self.restricted_mean(eta, x, np.inf, strata, np.maximum(self.stretches.first_entry(strata), 0.0))
+
+    def mean_after_entry(self, eta: Floats, x: Floats, rows: Rows, part: slice) -> Floats:
+        """Of the time, for rows that have outlived their entry."""
+        entry = np.maximum(self.entries(rows, part), 0.0)
+        return self.restricted_mean(eta, x, np.inf, self.strata_of(rows)[part], entry)
 
     def simulate(self, eta: Floats, x: Floats, rows: Rows, part: slice, rng: np.random.Generator) -> Floats:
-        """Uncensored times. A fitted row's is conditional on its entry."""
-        start = np.maximum(self.times.start[part], 0.0) if rows.columns is self.design.columns else 0.0
+        """Uncensored times. Each is conditional on its row's entry."""
+        start = np.maximum(self.entries(rows, part), 0.0)
         left, time = rng.standard_exponential(eta.shape) * np.exp(-eta), np.zeros(eta.shape) + start
         for rate, span in zip(self._rates(x).T, self.intervals.exposure(start, np.inf, self.strata_of(rows)[part])):
             spent = np.clip(left / rate[:, None], 0.0, span)

@@ -67,6 +67,13 @@ class RiskSets:
         stratum, place = np.divmod(keys, len(values))
         return cls(rows, first[rows], last[rows], times.event[rows], values[::-1][place], stratum)
 
+    @classmethod
+    def without_events(cls, strata: Ints) -> RiskSets:
+        """One slot for each stratum, at which nobody fails."""
+        rows, stratum = np.argsort(strata, kind="stable"), np.unique(strata)
+        slot = np.searchsorted(stratum, strata[rows])
+        return cls(rows, slot, slot, np.zeros(len(rows), bool), np.full(len(stratum), np.inf), stratum)
+
     @property
     def slots(self) -> int:
         return len(self.time)

@@ -11,7 +11,17 @@ from ...compiled.jit import helper, inline
 from ...compiled.linalg import fill
 from ...compiled.vecmath import exp, expm1, log, log_rising
 from ...targets.likelihood import SCORE, VALUE, WEIGHT, Data
-from .packing import LOG_SUMS, MASS, SUMS, part
+from .packing import (
+    LOG_SUMS,
+    MASS,
+    ROW_WEIGHT,
+    SECOND_SPARE,
+    SPARE,
+    SUMS,
+    TIED_COUNT,
+    TIED_WEIGHT,
+    part,
+)
 
 _SLOT, _BEGIN, _END = range(3)
 """For each tied time, its slot and the run of rows that fail there."""
@@ -32,7 +42,13 @@ def efron(eta: Floats, data: Data, order: int, out: Floats, wide: bool) -> float
         data.index[part(data.index, _BEGIN)],
         data.index[part(data.index, _END)],
     )
-    count, mean_weight, risk, shares, slopes = data.table[1], data.table[2], out[WEIGHT], out[-1], out[-2]
+    count, mean_weight, risk, shares, slopes = (
+        data.table[TIED_COUNT],
+        data.table[TIED_WEIGHT],
+        out[WEIGHT],
+        out[SPARE],
+        out[SECOND_SPARE],
+    )
     for t in range(len(slot)):
         k, failing = np.uint64(slot[t]), 0.0
         for i in range(np.uint64(begin[t]), np.uint64(end[t])):
@@ -64,17 +80,17 @@ def exact(eta: Floats, data: Data, order: int, out: Floats, wide: bool) -> float
     )
     total = 0.0
     for t in range(len(slot)):
-        k, rows, d = slot[t], slice(begin[t], end[t]), data.table[1, t]
-        freq, own = data.rows[0, rows], eta[rows]
+        k, rows, d = slot[t], slice(begin[t], end[t]), data.table[TIED_COUNT, t]
+        freq, own = data.rows[ROW_WEIGHT, rows], eta[rows]
         odds, score = out[SCORE, rows], out[SCORE, rows]  # Each row's score overwrites its odds.
         for i in range(len(own)):
             gap = own[i] - out[LOG_SUMS, k]
             odds[i] = exp(min(max(gap, -100.0), 100.0))  # Beyond these the probability is linear in it, or constant.
             total += freq[i] * min(gap + 100.0, 0.0)
         if d <= _FEW and d == len(own):
-            total += _over_orders(odds, order, out[-1], out[-2])
+            total += _over_orders(odds, order, out[SPARE], out[SECOND_SPARE])
         else:
-            total += _by_quadrature(odds, freq, d, order, out[-1], out[-2])
+            total += _by_quadrature(odds, freq, d, order, out[SPARE], out[SECOND_SPARE])
         for i in range(len(own) if order != VALUE else 0):
             out[MASS, k] += score[i]
     return total

@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ...arrays import Bools, Floats
-from ...design import Design
-from ...design.columns import as_levels, find_level
-from ...design.expressions import plain_name
+from ...arrays import Bools, Floats, Ints
+from ...design import Design, Rows
+from ...design.columns import as_levels, as_numbers, find_level
+from ...design.expressions import evaluate, names_in
 from ...errors import ModelError, Notes, listing
 
 _ROUNDING = 1e-9
-_CENSORING_NAMES = ("cnsr", "cens", "censor", "censored", "censoring")
+"""The relative error that a time can have from being worked out as the difference of two larger numbers."""
+_LAST_DIGITS = 1e-15
 
 
 class Bounds(NamedTuple):
@@ -35,11 +36,40 @@ class Times(NamedTuple):
         return Bounds(self.stop, np.where(self.event, self.stop, np.inf), self.start)
 
 
+class Stretches(NamedTuple):
+    """The spans (lower, upper] throughout which someone in a stratum is at risk, by stratum and then time."""
+
+    lower: Floats
+    upper: Floats
+    stratum: Ints
+
+    @classmethod
+    def of(cls, times: Times, strata: Ints) -> Stretches:
+        order = np.lexsort((times.start, strata))
+        start, strata = times.start[order], strata[order]
+        reach = pd.Series(times.stop[order]).groupby(strata).cummax().to_numpy()
+        opens = np.append(True, (start[1:] > reach[:-1]) | (strata[1:] != strata[:-1]))
+        return cls(start[opens], reach[np.append(opens[1:], True)], strata[opens])
+
+    def holding(self, time: Floats, strata: Ints) -> Ints:
+        """The stretch of each time, at which someone must be at risk."""
+        edges = np.unique(self.upper)
+        own = self.stratum * len(edges) + np.searchsorted(edges, self.upper)
+        return np.searchsorted(own, strata * len(edges) + np.searchsorted(edges, time))
+
+    def first_entry(self, strata: Ints) -> Floats:
+        return self.lower[np.searchsorted(self.stratum, strata)]
+
+
 def read_times(design: Design, notes: Notes, model: str, signed: bool = False) -> Times:
     """The response `Surv(...)`. Only a `signed` one may be negative."""
     left = design.left
     if left.kind != "survival":
-        other = " Interval() is for accelerated failure time families, such as 'weibull'." * (left.kind == "interval")
+        other = (
+            " Interval() is for accelerated failure time families, such as 'weibull'."
+            if left.kind == "interval"
+            else ""
+        )
         raise ModelError(
             f"{model} needs a response such as Surv(time, event) or time*status(0), not {left.text}.{other}"
         )
@@ -48,7 +78,7 @@ def read_times(design: Design, notes: Notes, model: str, signed: bool = False) -
         design.require(stop >= 0, f"The time {left.parts['stop']} must be zero or more", stop)
     if "start" not in left.parts:
         return Times(np.full(design.size, -np.inf), without_rounding(stop), event)
-    start, stop = without_rounding(np.concatenate([design.numbers("start"), stop])).reshape(2, -1)
+    start, stop = without_rounding(np.concatenate([design.numbers("start"), stop]), np.ptp(stop)).reshape(2, -1)
     rule = f"{left.parts['stop']} must be later than {left.parts['start']}"
     design.require(stop > start, rule, stop, "A row is at risk on (start, stop], so correct or drop those rows.")
     return Times(start, stop, event)
@@ -68,18 +98,34 @@ def read_intervals(design: Design, signed: bool) -> Bounds:
     if (finite := np.isfinite(both)).any():
         both[finite] = without_rounding(both[finite])
     design.require(both[0] <= both[1], f"{names['lower']} must be at most {names['upper']}", lower)
-    for side, name in zip(finite, ("left", "right")):
-        if not side.any():
-            raise ModelError(f"There are no events with a known time or interval: every row is {name}-censored.")
+    if not finite[0].any():
+        raise ModelError("There are no events with a known time or interval: every row is left-censored.")
     return Bounds(both[0], both[1], np.full(design.size, -np.inf))
 
 
-def without_rounding(times: Floats) -> Floats:
-    """Times that differ by under a billionth, both of their size and of their range, take the smallest one's value."""
+def read_entries(design: Design, rows: Rows, part: slice) -> Floats:
+    """The start of each of these rows. It is -inf if the response has none, or the rows lack its columns."""
+    text, labels = design.left.parts.get("start"), rows.labels[part]
+    names = [name.text for name in names_in(text) if name.text in design.columns] if text else []
+    if text is None or not all(name in rows.columns for name in names):
+        return np.full(len(labels), -np.inf)
+    columns = {name: rows.columns[name][part] for name in names}
+    return as_numbers(evaluate(text, columns, len(labels), design.spec.scope, {}), text, labels, finite=False)
+
+
+def without_rounding(times: Floats, spread: float | None = None) -> Floats:
+    """Times that differ only by rounding error take the smallest one's value.
+
+    That is under a billionth, both of their size and of the `spread` of the times, which by default is their range.
+    A run of close times is left alone if it spans more than that, or has two whole numbers.
+    """
     values, place = np.unique(times, return_inverse=True)
-    size = np.abs(values[1:])
-    apart = np.append(True, np.diff(values) > _ROUNDING * np.minimum(size, np.ptp(values)) + 1e-15 * size)
-    return np.asarray(values[apart][np.cumsum(apart) - 1][place])
+    size = np.abs(values)
+    error = _ROUNDING * np.minimum(size, np.ptp(values) if spread is None else spread) + _LAST_DIGITS * size
+    opens = np.append(True, np.diff(values) > error[1:])
+    run, closes = np.cumsum(opens) - 1, np.append(opens[1:], True)
+    tie = (values[closes] - values[opens] <= error[closes]) & (np.bincount(run, values == np.round(values)) < 2)
+    return np.where(tie[run], values[opens][run], values)[place]
 
 
 def _events(design: Design, notes: Notes) -> Bools:
@@ -87,17 +133,11 @@ def _events(design: Design, notes: Notes) -> Bools:
     status = as_levels(design.response["status"])
     design.require(status.codes >= 0, f"The status {name} must be defined")
     codes = list(status.categories)
-    if censored is None:
-        if not set(codes) <= {0, 1}:
-            raise ModelError(
-                f"{name} has the values {listing(map(repr, codes))}, so it is not plain which mean censored. Name "
-                f"them, as in Surv({design.left.parts['stop']}, {name}, censored={codes[0]!r})."
-            )
-        if (plain_name(name) or "").lower() in _CENSORING_NAMES:
-            notes.add(
-                f"{name} is read as the event indicator: 1 is an event. A column of that name usually has 1 for "
-                "censored. If so, add censored=1 to Surv(); if not, censored=0 silences this."
-            )
+    if censored is None and not set(codes) <= {0, 1}:
+        raise ModelError(
+            f"{name} has the values {listing(map(repr, codes))}, so it is not plain which mean censored. Name "
+            f"them, as in Surv({design.left.parts['stop']}, {name}, censored={codes[0]!r})."
+        )
     found = [k for value in censored or (0,) if (k := find_level(value, codes)) is not None]
     if censored and not found:
         if len(codes) > 1:
@@ -109,10 +149,7 @@ def _events(design: Design, notes: Notes) -> Bools:
     if censored and len(codes) - len(found) > 1:
         counted = [repr(code) for k, code in enumerate(codes) if k not in found]
         notes.add(f"Each of these values of {name} counts as an event: {listing(counted)}.")
-    event = ~np.isin(status.codes, found)
-    if not event.any():
-        raise ModelError(f"There are no events: by {name}, every row is censored. Check which values mean censored.")
-    return event
+    return ~np.isin(status.codes, found)
 
 
 def censoring_table(design: Design, kinds: dict[str, Bools]) -> pd.DataFrame:

@@ -1,0 +1,202 @@
+"""Draws of a Cox model's baseline hazard, given the predictors of the fitted rows.
+
+At an event time, the first event adds an exponential variable over the risk set's sum. That hazard builds up evenly
+over the wait for the event, so a time with no event yet is not one with no risk. Events that are tied with the first
+add a jump at the time itself. It comes from the odds of failing then, for the mean risk of those who did: the odds of
+a beta variable, with the events and the survivors for its counts.
+
+Each treatment of ties estimates another effect, and so gives a row of `ratio` times that mean risk another chance:
+
+    Efron's and the exact   a hazard ratio   1 - (1 + odds) ** -ratio
+    the discrete            an odds ratio    ratio odds / (1 + ratio odds)
+    Breslow's               a risk ratio     ratio odds / (1 + odds)
+
+Where ties are light, Breslow's treatment keeps its usual jump: gamma, with the risk set's sum for its rate.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...arrays import Floats, Ints
+from . import cox_kernel
+from .base import MATERIAL_SHIFT
+from .cox import CoxModel
+
+_RARE = 0.01
+"""Where a smaller share of those at risk fail together, the three ratios are as good as equal, and Efron's is used."""
+_LOG_RANGE = 600.0
+"""Numbers whose logs are closer than this can be added on their own scale."""
+
+
+class Start(NamedTuple):
+    """A curve is for those of `stratum` who are still alive at `entry`."""
+
+    stratum: int
+    entry: float
+
+
+class Hazards(NamedTuple):
+    """The baseline up to some times. Its logs have a row for each draw."""
+
+    log_cumulative: Floats
+    """By time: the part to which hazards are proportional."""
+    log_chances: Floats
+    """By tied time that is not in that part: the chance of failing then, or with `odds` its odds."""
+    passed: Ints
+    """By time: how many of those tied times it has reached."""
+    odds: bool
+
+    @classmethod
+    def joined(cls, blocks: Sequence[Hazards]) -> Hazards:
+        """Blocks of draws, end to end."""
+        cumulative = np.vstack([block.log_cumulative for block in blocks])
+        chances = np.vstack([block.log_chances for block in blocks])
+        return blocks[0]._replace(log_cumulative=cumulative, log_chances=chances)
+
+    def survival(self, eta: Floats) -> Floats:
+        """By draw and time. `eta` is a column."""
+        with np.errstate(over="ignore"):
+            alive = np.exp(-np.exp(eta + self.log_cumulative))
+            chances = np.exp(eta + self.log_chances)
+        if chances.size:
+            spared = 1 / (1 + chances) if self.odds else np.maximum(1 - chances, 0.0)
+            alive *= _from(1.0, np.cumprod(spared, axis=1))[:, self.passed]
+        return np.asarray(alive)
+
+
+class Path(NamedTuple):
+    """The baseline from one `Start` on. The event times end the waits that begin at `begin`."""
+
+    begin: Floats
+    time: Floats
+    log_gradual: Floats
+    log_total: Floats
+    """By draw and event time: the hazard of the wait, and that with any proportional jump."""
+    chance_time: Floats
+    log_chances: Floats
+    odds: bool
+
+    def at(self, times: Floats) -> Hazards:
+        passed = np.searchsorted(self.time, times, side="right")
+        whole = _from(-np.inf, _log_cumsum(self.log_total[:, : passed.max() + 1]))[:, passed]
+        cumulative = np.logaddexp(whole, self._log_gradual(-np.inf, times, passed))
+        reached = np.searchsorted(self.chance_time, times, side="right")
+        return Hazards(cumulative, self.log_chances[:, : reached.max()], reached, self.odds)
+
+    def _log_gradual(self, lower: Floats | float, upper: Floats, wait: Ints) -> Floats:
+        """The hazard between two times within each of these waits. There is none after the last event."""
+        inside = wait < len(self.time)
+        wait = np.minimum(wait, len(self.time) - 1)
+        begin = self.begin[wait]
+        length, part = self.time[wait] - begin, upper - np.maximum(lower, begin)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.log_gradual[:, wait] + np.where(inside & (part > 0), np.log(part / length), -np.inf)
+
+    def areas(self, eta: Floats, entry: float, horizons: Floats) -> Floats:
+        """Under the curves from `entry` on, by draw, column of `eta` and horizon."""
+        edges = np.unique(np.concatenate([[entry], self.time[self.time < horizons.max()], horizons[horizons > entry]]))
+        areas = np.zeros((*eta.shape, len(horizons)))
+        if len(edges) < 2:
+            return areas
+        lower, upper = edges[:-1], edges[1:]
+        hazards, rise = self.at(lower), self._log_gradual(lower, upper, np.searchsorted(self.time, lower, side="right"))
+        ends = np.searchsorted(upper, horizons, side="right")
+        for row in range(eta.shape[1]):
+            own = eta[:, row, None]
+            hazard = np.exp(np.clip(own + rise, -_LOG_RANGE, _LOG_RANGE))
+            pieces = hazards.survival(own) * (lower - upper) * np.expm1(-hazard) / hazard
+            areas[:, row] = _from(0.0, np.cumsum(pieces, axis=1))[:, ends]
+        return areas
+
+
+class Baseline:
+    """What does not depend on the draw. Slots are those of the model's risk sets, latest first."""
+
+    def __init__(self, model: CoxModel) -> None:
+        design, sets = model.design, model.risk_sets
+        self.sets, self.data, self.odds = sets, model.summing, model.ties == "discrete"
+        weight = (design.weight * design.freq)[sets.rows]
+        count, deaths = sets.failing(design.freq[sets.rows]), sets.failing(weight)
+        self.first, self.tied = deaths / count, np.flatnonzero(count > 1)
+        self.deaths, self.others = deaths[self.tied], (deaths - self.first)[self.tied]
+        at_risk = cox_kernel.risk_sums(self.data, weight[None])[0]
+        self.gamma = model.ties == "breslow" and not _heavy(deaths, self.first, at_risk, sets.stratum)
+        proportional = self.gamma or model.ties in ("efron", "exact")
+        self.by_chance = ((deaths / at_risk)[self.tied] >= _RARE) & (not proportional)
+        """For each tied slot, whether its jump is kept apart from the proportional hazards."""
+        self.begin = _waits(model)
+
+    def slots(self, start: Start) -> Ints:
+        """Those that follow a start, earliest first."""
+        own = np.arange(*np.searchsorted(self.sets.stratum, [start.stratum, start.stratum + 1]))[::-1]
+        return own[self.sets.time[own] > start.entry]
+
+    def draw(self, eta: Floats, starts: Sequence[Start], rng: np.random.Generator) -> Iterator[Path]:
+        """For each row of the design's predictors. The random numbers do not depend on `starts`."""
+        sets, tied = self.sets, self.tied
+        log_sums, shares = np.empty((2, len(eta), sets.slots))
+        cox_kernel.risk_shares(self.data, np.ascontiguousarray(eta), sets.rows, log_sums, shares)
+        gradual = _log_gamma(rng, self.first, len(eta)) - log_sums
+        jumps = self._log_jumps(log_sums[:, tied], np.clip(shares[:, tied], 1e-200, 1.0), rng)
+        jump_of = np.full(sets.slots, -1)
+        jump_of[tied] = np.arange(len(tied))
+        for start in starts:
+            slots = self.slots(start)
+            time, begin, own = sets.time[slots], self.begin[slots], gradual[:, slots]
+            if start.entry > begin[0]:
+                own[:, 0] += np.log((time[0] - start.entry) / (time[0] - begin[0]))
+                begin[0] = start.entry
+            places = np.flatnonzero(jump_of[slots] >= 0)
+            jump = jump_of[slots[places]]
+            apart, total = self.by_chance[jump], own.copy()
+            total[:, places[~apart]] = np.logaddexp(own[:, places[~apart]], jumps[:, jump[~apart]])
+            yield Path(begin, time, own, total, time[places[apart]], jumps[:, jump[apart]], self.odds)
+
+    def _log_jumps(self, log_sums: Floats, shares: Floats, rng: np.random.Generator) -> Floats:
+        """By tied slot, for a risk of 1. `shares` is the part of the risk set's sum that fails."""
+        log_events = _log_gamma(rng, self.others, len(shares))
+        if self.gamma:
+            return np.asarray(log_events - log_sums)
+        log_odds = log_events - np.log(rng.standard_gamma(self.deaths * (1 - shares) / shares + 1))
+        hazard = np.log1p(np.exp(log_odds))
+        with np.errstate(divide="ignore"):
+            jumps = np.where(self.by_chance, log_odds if self.odds else log_odds - hazard, np.log(hazard))
+        return np.asarray(jumps - log_sums - np.log(shares / self.deaths))
+
+
+def _heavy(deaths: Floats, first: Floats, at_risk: Floats, stratum: Ints) -> bool:
+    """Whether Breslow's jumps ever leave a cumulative hazard materially short of Efron's, taking all risks as equal."""
+    shortfall = np.log((at_risk + first) / np.maximum(at_risk - deaths + first, first))
+    shortfall -= deaths / at_risk
+    steps = pd.DataFrame({"shortfall": np.maximum(shortfall, 0.0), "variance": deaths / at_risk**2})
+    totals = steps[::-1].groupby(stratum[::-1]).cumsum()
+    return bool((totals["shortfall"] > MATERIAL_SHIFT * np.sqrt(totals["variance"])).any())
+
+
+def _waits(model: CoxModel) -> Floats:
+    """When the wait for each slot began: at the event before it, or when someone came to be at risk again."""
+    sets = model.risk_sets
+    follows = np.append(sets.stratum[1:] == sets.stratum[:-1], False)
+    previous = np.where(follows, np.roll(sets.time, -1), 0.0)
+    return np.maximum(previous, model.stretches.lower[model.stretches.holding(sets.time, sets.stratum)])
+
+
+def _log_gamma(rng: np.random.Generator, shapes: Floats, draws: int) -> Floats:
+    size = draws, len(shapes)
+    values = rng.standard_exponential(size) if (shapes == 1).all() else rng.standard_gamma(shapes, size)
+    return np.log(np.maximum(values, 1e-300))
+
+
+def _log_cumsum(logs: Floats) -> Floats:
+    top = logs.max(axis=1, keepdims=True)
+    if (top - logs[:, :1] < _LOG_RANGE).all():
+        return np.asarray(np.log(np.cumsum(np.exp(logs - top), axis=1)) + top)
+    return np.logaddexp.accumulate(logs, axis=1)
+
+
+def _from(first: float, values: Floats) -> Floats:
+    """With a column of `first` in front."""
+    return np.column_stack([np.full(len(values), first), values])
