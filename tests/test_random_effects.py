@@ -177,12 +177,10 @@ def test_the_report():
     assert list(result.outpost)[2:-2] == [
         "Intercept", "Days", "Dispersion", "sd(Subject)", "sd(Days|Subject)", "cor(Intercept,Days|Subject)",
     ]  # fmt: skip
-    assert "Without the Random Effects" in result.tables["ParameterEstimates"].attrs["title"]
+    assert result.tables["ParameterEstimates"].loc["Days", "StdErr"] == pytest.approx(1.5022, abs=1e-4)
     assert "18 levels" in value(result, "ModelInfo", "Random Effects") and "LKJ(eta=1)" in str(result)
     assert result.tables["EffectConvergence"].loc["Subject", "Effects"] == 36
     assert 25 < value(result, "FitStatistics", "pD") < 37 and result.converged
-    with pytest.warns(ModelWarning, match="leaves out the random effects"):
-        fit("Reaction ~ Days + (1 | Subject)", SLEEP)
 
 
 def test_initial_values_and_longer_chains():

@@ -46,5 +46,5 @@ def deviance_statistics(posterior: Posterior, tail_indices: Mapping[str, float])
 
 
 def likelihood_statistics(model: Model) -> pd.DataFrame:
-    loglike, count = model.ml.loglike, len(model.ml.x)
+    loglike, count = model.ml.loglike, len(model.parameters)
     return value_table({"Log Likelihood": loglike, "AIC": np.float64(2 * count - 2 * loglike)}, "Fit Statistics")

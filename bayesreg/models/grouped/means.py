@@ -1,19 +1,16 @@
 """The normal means model: x_i is normal about theta_i with a known SD s_i, and theta_i about mu with the SD sigma."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-lazy from scipy import optimize
 
 from ...arrays import Floats
 from ...options import Options
 from ...priors import Improper
 from ...priors.joint import JointPrior, Parameter
-from ..base import Estimate, wald_rows
 from ..glm import GLM
 from .model import GroupedModel
 
@@ -25,41 +22,17 @@ _BLOCK = 2**19
 class MeansModel(GroupedModel):
     """`base` has the one coefficient mu, and each row is a level of the one group."""
 
+    ml_title = "Empirical Bayes Estimates, by Maximum Marginal Likelihood"
+
     def __init__(self, base: GLM) -> None:
         super().__init__(base)
         self.auxiliaries = (Parameter("sigma", 0.0),)
         self.x, self.variances = base.observed.y, self.design.se**2
         self.typical, self.spread = float(np.median(self.design.se)), max(np.ptp(self.x), self.design.se.max())
 
-    def _profile(self, sigma: float) -> tuple[float, float]:
-        """The best mu for this sigma, and the log likelihood there with the units' means integrated out."""
-        weights = 1 / (self.variances + sigma**2)
-        mu = float(weights @ self.x / weights.sum())
-        return mu, 0.5 * float(np.sum(np.log(weights / (2 * np.pi)) - weights * (self.x - mu) ** 2))
-
-    @functools.cached_property
-    def ml(self) -> Estimate:
-        """The likelihood may have a maximum at 0 and another beyond, so a grid comes first."""
-        grid = np.append(0, np.geomspace(self.design.se.min() / 100, 2 * self.spread, 200))
-        best = int(np.argmax([self._profile(sigma)[1] for sigma in grid[:-1]]))
-        ends, settings = (grid[max(best - 1, 0)], grid[best + 1]), {"xatol": 1e-9 * grid[best + 1]}
-        found = optimize.minimize_scalar(lambda s: -self._profile(s)[1], bounds=ends, options=settings)
-        sigma = float(found.x) if best else 0.0
-        (mu, loglike), weights = self._profile(sigma), 1 / (self.variances + sigma**2)
-        information = [weights.sum(), 2 * np.sum((sigma * weights) ** 2) or np.nan]
-        return Estimate(np.array([mu, sigma]), np.diag(1 / np.array(information)), loglike)
-
-    def ml_values(self) -> dict[str, float]:
-        return {"mu": self.ml.x[0]} | ({"sigma": self.ml.x[1]} if self.ml.x[1] else {})
-
     def ml_doubt(self) -> str:
-        return ""
-
-    def ml_table(self, alpha: float) -> pd.DataFrame:
-        rows = zip(("mu", "sigma"), self.ml.x, np.sqrt(np.diag(self.ml.covariance)))
-        table = pd.concat([wald_rows([name], [x], [error], alpha, name == "sigma") for name, x, error in rows])
-        table.attrs = {"title": "Empirical Bayes Estimates, by Maximum Marginal Likelihood"}
-        return table
+        """A sigma of 0 is an ordinary answer here."""
+        return self.ml_absence()
 
     def prior(self, options: Options) -> JointPrior:
         default = Improper(lower=self.typical / REACH, upper=float(self.spread) * REACH)

@@ -16,9 +16,10 @@ from ...priors.joint import JointPrior
 from ...streams import stream
 from ...targets.base import Target
 from ...targets.grouped.factors import Factor
-from ..base import Estimate
+from ..base import Estimate, wald_rows
 from ..regression import Regression
-from . import mixing, modes, priors, terms
+from . import maximised, mixing, modes, priors, terms
+from .marginal.fit import MarginalFit, NoFit
 
 FRAILTIES = ("lognormal", "gamma")
 
@@ -33,11 +34,12 @@ class GroupedModel(Regression):
             raise unknown("frailty", frailty, FRAILTIES)
         super().__init__(base.design, base.notes)
         self.base, self.inner = base, len(base.parameters)
-        for name in ("coefficients", "columns", "likelihood", "unit", "rows", "count", "kept", "aliased", "raw_root"):
-            setattr(self, name, getattr(base, name))
+        self.coefficients, self.listed, self.aliased = base.coefficients, base.listed, base.aliased
+        self.columns, self.kept, self.raw_root = base.columns, base.kept, base.raw_root
+        self.likelihood, self.unit, self.rows, self.count = base.likelihood, base.unit, base.rows, base.count
         self.absorbed = None if base.auxiliaries else base.absorbed
         """The levels whose baselines the likelihood leaves out, not those that it has as parameters."""
-        gamma = (frailty == "gamma") * getattr(base, "hazard_sign", 1)
+        gamma = getattr(base, "hazard_sign", 1) if frailty == "gamma" else 0
         groups = getattr(base, "groups", self.design.groups)
         self.factors, spreads, self.correlations = terms.read(groups, base.rows, self.inner, gamma)
         self.auxiliaries = (*base.auxiliaries, *spreads)
@@ -56,22 +58,60 @@ class GroupedModel(Regression):
             raise unknown("group", name, by_name)
         return self.factors[0] if name is None else by_name[name]
 
-    # Maximum likelihood is for the model without effects.
+    # Maximum likelihood, with the effects integrated out. Priors and samplers use that of `base`, which is cheap.
+
+    @functools.cached_property
+    def _marginal(self) -> MarginalFit | str:
+        """The fit, or the reason why there is none."""
+        try:
+            return maximised.marginal_fit(self.base, self.factors)
+        except NoFit as reason:
+            return str(reason)
+
+    def ml_absence(self) -> str:
+        """Why there is no maximum likelihood table, or nothing if there is one. To find out, it makes the fit."""
+        return f"There is no maximum likelihood fit. {self._marginal}" if isinstance(self._marginal, str) else ""
 
     @functools.cached_property
     def ml(self) -> Estimate:
-        return self.base.ml
+        """`x` has the printed parameters, and then the effects' conditional modes. With no fit it is only a start."""
+        fit, count = self._marginal, len(self.parameters)
+        if isinstance(fit, str):
+            x = np.append(self.starts()[0], np.zeros(self.width - count))
+            return Estimate(x, np.full((count, count), np.nan), np.nan, converged=False)
+        x = np.concatenate([fit.x, *(fit.effects[factor.name].ravel() for factor in self.factors)])
+        return Estimate(x, fit.covariance, fit.loglike)
 
     def ml_values(self) -> dict[str, float]:
-        return self.base.ml_values()
+        """Those that a chain can start from, which leaves out any on the boundary."""
+        fit = self._marginal
+        if isinstance(fit, str):
+            return self.base.ml_values()
+        values = {p.name: float(x) for p, x, on_edge in zip(self.parameters, fit.x, fit.on_edge) if not on_edge}
+        singular = {c.name for c in self.correlations if c.factor in fit.singular}
+        return {name: value for name, value in values.items() if name not in singular}
 
     def ml_doubt(self) -> str:
-        own = "The maximum likelihood table leaves out the random effects. Only bayes=True fits them."
-        return f"{own} {self.base.ml_doubt()}".strip()
+        fit = self._marginal
+        return (
+            self.ml_absence() if isinstance(fit, str) else maximised.boundary_note(self.parameters, self.factors, fit)
+        )
+
+    def ml_auxiliaries(self, alpha: float) -> list[pd.DataFrame]:
+        fit = self._marginal
+        assert not isinstance(fit, str)
+        spreads = list(zip(self.parameters, fit.x, np.sqrt(np.diag(fit.covariance))))[self.inner :]
+        return maximised.auxiliary_rows(self.base, fit, alpha) + [maximised.spread_row(*row, alpha) for row in spreads]
 
     def ml_table(self, alpha: float) -> pd.DataFrame:
-        table = self.base.ml_table(alpha)
-        table.attrs["title"] += ", Without the Random Effects"
+        """With no fit it has no rows, and the reason is its note."""
+        fit = self._marginal
+        if isinstance(fit, str):
+            table = wald_rows([], [], [], alpha)
+            table.attrs = {"title": self.ml_title, "note": self.ml_absence()}
+            return table
+        table, method = super().ml_table(alpha), "exactly" if fit.exact else "by Laplace's method"
+        table.attrs["note"] = f"The random effects are integrated out {method}. {table.attrs['note']}"
         return table
 
     # The posterior
@@ -142,7 +182,7 @@ class GroupedModel(Regression):
     def linear_predictor(self, x: Floats, rows: Rows, part: Any, effects: str = "fitted", seed: int = 0) -> Floats:
         def predictor(part: Any) -> Floats:
             eta = Regression.linear_predictor(self.base, x, rows, part)
-            for factor in self.factors * (effects != "zero"):
+            for factor in [] if effects == "zero" else self.factors:
                 own = [group for group in rows.groups if group.name == factor.name]
                 columns = {name: column[part] for group in own for name, column in zip(group.effects, group.matrix.T)}
                 codes, found = pd.factorize(own[0].codes[part])

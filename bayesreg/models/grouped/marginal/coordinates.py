@@ -1,0 +1,136 @@
+"""The unconstrained vector t that the search moves, in which a change of 1 is a large one whatever the data's units."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy import linalg, special
+
+from ....arrays import Floats, Ints
+from ....priors.density import unconstrained
+from ....priors.joint import Parameter
+from ....targets.columns import invert_upper, triangle
+from ....targets.grouped.factors import Factor
+from .integrals import Values
+
+START = 0.7
+"""An SD's first value, in the predictor's units."""
+NEGLIGIBLE = 1e-7
+"""The share of an SD's scale, or the distance of a correlation from 1, that is only rounding."""
+
+
+class Root(NamedTuple):
+    """A factor's root is `scale @ L`, where L is lower triangular, and sinh(t[places]) at `entries`."""
+
+    scale: Floats
+    entries: tuple[Ints, Ints]
+    places: slice
+
+    def lower(self, t: Floats) -> Floats:
+        lower = np.zeros(self.scale.shape)
+        lower[self.entries] = np.sinh(t[self.places])
+        return lower
+
+
+class Coordinates:
+    """The coefficients of an orthogonal basis, the auxiliaries' logs or logits, and then each factor's root.
+
+    `to_beta` multiplies the first into the coefficients, and has no columns if those are profiled out.
+    """
+
+    def __init__(self, to_beta: Floats, auxiliaries: Sequence[Parameter], factors: Sequence[Factor], unit: float):
+        self.to_beta, self.factors = to_beta, factors
+        self.bounds = np.array([[a.lower for a in auxiliaries], [a.upper for a in auxiliaries]], float)
+        self.beta = slice(0, to_beta.shape[1])
+        self.aux = slice(self.beta.stop, self.beta.stop + len(auxiliaries))
+        self.roots: list[Root] = []
+        self.size = self.aux.stop
+        for factor in factors:
+            rows, columns = np.nonzero(np.tril(factor.places >= 0))
+            places = slice(self.size, self.size + len(rows))
+            self.roots.append(Root(unit * _whitening(factor), (rows, columns), places))
+            self.size = places.stop
+        self.diagonal = np.concatenate([r.places.start + np.flatnonzero(np.equal(*r.entries)) for r in self.roots])
+        self.bounded = self.aux.start + np.flatnonzero(np.isfinite(self.bounds).any(axis=0))
+
+    def start(self, x: Floats, sd: float = START) -> Floats:
+        """From coefficients and auxiliaries, with independent effects."""
+        t, p = np.zeros(self.size), len(self.to_beta)
+        if self.beta.stop:
+            t[self.beta] = linalg.solve_triangular(self.to_beta, x[:p])
+        t[self.aux], t[self.diagonal] = unconstrained(x[p:], self.bounds), np.arcsinh(sd)
+        return t
+
+    def _auxiliaries(self, t: Floats) -> tuple[Floats, Floats]:
+        """And their derivatives."""
+        values, slopes = t[self.aux].copy(), np.ones(self.bounds.shape[1])
+        for j, (lower, upper) in enumerate(self.bounds.T):
+            if lower > -np.inf and upper < np.inf:
+                share, rest = special.expit([values[j], -values[j]])
+                values[j], slopes[j] = lower + (upper - lower) * share, (upper - lower) * share * rest
+            elif lower > -np.inf or upper < np.inf:
+                edge, side = (lower, 1) if lower > -np.inf else (upper, -1)
+                slopes[j] = side * np.exp(values[j])
+                values[j] = edge + slopes[j]
+        return values, slopes
+
+    def values(self, t: Floats) -> Values:
+        roots = [root.scale @ root.lower(t) for root in self.roots]
+        return Values(self.to_beta @ t[self.beta], self._auxiliaries(t)[0], roots)
+
+    def gradient(self, t: Floats, by: Values) -> Floats:
+        parts = [by.beta @ self.to_beta if self.beta.stop else np.zeros(0), by.aux * self._auxiliaries(t)[1]]
+        for root, slope in zip(self.roots, by.roots):
+            parts.append((root.scale.T @ slope)[root.entries] * np.cosh(t[root.places]))
+        return np.concatenate(parts)
+
+    def without_variance(self, t: Floats, place: int) -> Floats:
+        """With one diagonal entry of a root at 0. The rest of its column joins the later ones, to keep t unique."""
+        t = t.copy()
+        root = next(root for root in self.roots if place < root.places.stop)
+        lower, k = root.lower(t), root.entries[0][place - root.places.start]
+        lower[k + 1 :, k + 1 :] = triangle(lower[k + 1 :, k:].T).T
+        lower[:, k] = 0.0
+        t[root.places] = np.arcsinh(lower[root.entries])
+        return t
+
+    def column(self, place: int) -> Ints:
+        """The places of the entries in the same column of a root."""
+        root = next(root for root in self.roots if place < root.places.stop)
+        columns = root.entries[1]
+        return root.places.start + np.flatnonzero(columns == columns[place - root.places.start])
+
+    def printed(self, t: Floats, count: int) -> tuple[Floats, Floats]:
+        """The `count` parameters and their derivatives by t. A correlation with an SD of 0 is NaN."""
+        x, slopes, p = np.zeros(count), np.zeros((count, self.size)), len(self.to_beta)
+        aux = slice(p, p + self.bounds.shape[1])
+        x[:p], slopes[:p, self.beta] = self.to_beta @ t[self.beta], self.to_beta
+        x[aux], by_aux = self._auxiliaries(t)
+        slopes[aux, self.aux] = np.diag(by_aux)
+        for factor, root in zip(self.factors, self.roots):
+            matrix, places = root.scale @ root.lower(t), factor.places[root.entries]
+            sd = np.linalg.norm(matrix, axis=1)
+            sd[sd < NEGLIGIBLE * np.linalg.norm(root.scale, axis=1)] = np.nan
+            unit_rows = matrix / sd[:, None]
+            correlation = unit_rows @ unit_rows.T
+            rounded = np.where(np.abs(correlation) > 1 - NEGLIGIBLE**2, np.sign(correlation), correlation)
+            np.fill_diagonal(rounded, np.nan_to_num(sd))
+            x[places] = rounded[root.entries]
+            for place, (row, column) in enumerate(zip(*root.entries), root.places.start):
+                change = root.scale[:, row] * np.cosh(t[place]) / sd
+                by_log_sd = change * unit_rows[:, column]
+                half = np.outer(change, unit_rows[:, column]) - by_log_sd[:, None] * correlation
+                both = half + half.T
+                np.fill_diagonal(both, by_log_sd * sd)
+                slopes[places, place] = both[root.entries]
+        return x, slopes
+
+
+def _whitening(factor: Factor) -> Floats:
+    """Makes the columns of each term orthonormal, so that their units and origins do not matter to the search."""
+    scale, correlated = np.zeros((factor.width,) * 2), np.tril(factor.places >= 0)
+    first_of_term = correlated.argmax(axis=1)
+    for first in np.unique(first_of_term):
+        term = np.flatnonzero(first_of_term == first)
+        scale[np.ix_(term, term)] = invert_upper(triangle(factor.matrix[:, term]) / np.sqrt(len(factor.matrix)))
+    return scale

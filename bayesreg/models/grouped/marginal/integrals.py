@@ -1,0 +1,230 @@
+"""The log likelihood with the effects integrated out, and its gradient."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import special
+
+from ....arrays import Floats
+from ....targets.columns import Columns, invert_upper
+from ....targets.likelihood import Likelihood
+from .curvature import Curvature, Point
+from .effects import Effects
+from .elimination import Plan, Precision
+
+AT_MODE = 1e-17
+"""The Newton decrement at which the effects are at their mode. Differences of the gradient need it this small."""
+NEAR_MODE = 1e-8
+"""Below this decrement a step gains less than the value's rounding error, and progress may stop."""
+
+
+class Values(NamedTuple):
+    """Of the parameters, or of the derivatives by them."""
+
+    beta: Floats
+    aux: Floats
+    roots: list[Floats]
+
+
+class Evaluation(NamedTuple):
+    loglike: float
+    gradient: Values
+    effects: Floats
+    """Their conditional modes."""
+    profiled: tuple[Floats, Floats] | None = None
+    """The best coefficients for the other parameters, and their covariance, where those are known exactly."""
+
+
+class Integral(Protocol):
+    def __call__(self, values: Values) -> Evaluation:
+        """Raises `LinAlgError` where the integral cannot be computed."""
+
+
+class NormalRows(NamedTuple):
+    """A normal response with the identity link. A row may pool observations. Its variance is dispersion / weight."""
+
+    mean: Floats
+    weight: Floats
+    within: float
+    """The weighted sum of squares about the rows' means."""
+    observations: float
+    constant: float
+
+
+class NormalIntegral:
+    """Exact, and with the coefficients profiled out. The dispersion is the one auxiliary, or else 1."""
+
+    def __init__(self, rows: NormalRows, columns: Columns, plan: Plan) -> None:
+        self.rows, self.plan, self.to_beta = rows, plan, invert_upper(columns.root)
+        self.basis = columns.matrix @ self.to_beta
+        weighted = rows.weight[:, None] * self.basis
+        self.gram = weighted.T @ self.basis
+        self.least_squares = np.linalg.solve(self.gram, weighted.T @ (rows.mean - columns.offset))
+        self.residual = rows.mean - columns.offset - self.basis @ self.least_squares
+        self.products = plan.effects.cross_products(rows.weight)
+        self.border = plan.effects.transposed @ np.column_stack([weighted, rows.weight * self.residual])
+
+    def __call__(self, values: Values) -> Evaluation:
+        rows, effects, roots = self.rows, self.plan.effects, values.roots
+        phi = values.aux[0] if len(values.aux) else 1.0
+        precision = Precision(self.plan, {pair: block / phi for pair, block in self.products.items()}, roots)
+        border = effects.times([root.T / phi for root in roots], self.border)
+        solved = precision.solve(border)
+        taken = border[:, :-1].T @ solved
+        covariance = np.linalg.inv(self.gram / phi - taken[:, :-1])
+        shift = -covariance @ taken[:, -1]
+        u = solved[:, -1] - solved[:, :-1] @ shift
+        b = effects.times(roots, u)
+        residual = self.residual - self.basis @ shift - effects.matrix @ b
+        score = rows.weight * residual / phi
+        squares = score @ residual + rows.within / phi
+        loglike = rows.constant - (rows.observations * np.log(phi) + squares + u @ u + precision.log_determinant) / 2
+        slopes = precision.by_roots()
+        by_roots = [own - slope for own, slope in zip(effects.outer(effects.transposed @ score, u), slopes)]
+        freedom = rows.observations - sum(np.vdot(root, slope) for root, slope in zip(roots, slopes))
+        gradient = Values(np.zeros(0), (squares - freedom) / (2 * values.aux), by_roots)
+        profiled = self.to_beta @ (self.least_squares + shift), self.to_beta @ covariance @ self.to_beta.T
+        return Evaluation(float(loglike), gradient, b, profiled)
+
+
+class Mode(NamedTuple):
+    u: Floats
+    point: Point
+    value: float
+    """The log likelihood plus the log density of u, without the latter's constant."""
+    slope: Floats
+    prior: Floats
+    """Minus the second derivative of that density."""
+
+
+type Curving = Callable[[Point, Sequence[Floats], Floats], Curvature]
+"""Gives H at a point, for some roots and `Mode.prior`."""
+
+
+class LaplaceIntegral:
+    """The effects' conditional distribution is taken as normal about its mode. Each search starts from the last."""
+
+    def __init__(
+        self, likelihood: Likelihood, unit: float, columns: Columns, effects: Effects, curving: Curving
+    ) -> None:
+        self.likelihood, self.unit, self.columns, self.effects = likelihood, unit, columns, effects
+        self.curving = curving
+        self._u = np.zeros(effects.size)
+        self._curvature: Curvature | None = None
+
+    def __call__(self, values: Values) -> Evaluation:
+        effects, roots = self.effects, values.roots
+        (u, point, value, _, _), curvature = self.mode(values)
+        slopes = curvature.slopes()
+        # The determinant also changes because the mode moves. One solve gives that part for every parameter.
+        pull = -curvature.solve(effects.times([root.T for root in roots], effects.transposed @ slopes.eta))
+        moved = point.along(effects.predictor(roots, pull))
+        by_eta = point.score - slopes.eta + moved.score
+        direct, indirect = (
+            effects.outer(effects.transposed @ by_eta, u),
+            effects.outer(effects.transposed @ point.score, pull),
+        )
+        by_roots = [a + b - c for a, b, c in zip(direct, indirect, slopes.roots)]
+        gradient = Values(by_eta @ self.columns.matrix, point.aux_score - slopes.aux + moved.aux, by_roots)
+        return Evaluation(value - curvature.log_determinant / 2, gradient, effects.times(roots, u))
+
+    def density(self, roots: Sequence[Floats], u: Floats) -> tuple[float, Floats, Floats]:
+        """The log density of u without its constant, its derivative, and minus its second derivative."""
+        return -float(u @ u) / 2, -u, np.ones(len(u))
+
+    def mode(self, values: Values) -> tuple[Mode, Curvature]:
+        """Newton's method. H is costly, so an old one serves for as long as it makes quick progress."""
+        effects, roots = self.effects, values.roots
+        fixed, transposed = self.columns.offset + self.columns.matrix @ values.beta, [root.T for root in roots]
+
+        def at(u: Floats) -> Mode:
+            point = Point(self.likelihood, self.unit, fixed + effects.predictor(roots, u), values.aux)
+            value, slope, prior = self.density(roots, u)
+            slope = slope + effects.times(transposed, effects.transposed @ point.score)
+            return Mode(u, point, point.value + value, slope, prior)
+
+        here, curvature, last = at(self._u), self._curvature, np.inf
+        if not here.value > self.likelihood.evaluate(fixed, values.aux)[0]:
+            here = at(np.zeros(effects.size))
+        if not np.isfinite(here.value):
+            raise np.linalg.LinAlgError("The likelihood is zero here.")
+        for _ in range(100):
+            fresh = curvature is None
+            if curvature is None:
+                curvature, definite = self._definite(here, roots)
+            step = curvature.solve(here.slope)
+            decrement = float(here.slope @ step)
+            if fresh and definite and (decrement < AT_MODE or last / 4 < decrement < NEAR_MODE):
+                self._u, self._curvature = here.u, curvature
+                return here, curvature
+            better = _step(at, here, step, decrement) if fresh or AT_MODE < decrement < last / 10 else None
+            if better is not None:
+                here, last = better, decrement
+            elif fresh:
+                break
+            else:
+                curvature = None
+        raise np.linalg.LinAlgError("The effects have no mode here.")
+
+    def _definite(self, here: Mode, roots: Sequence[Floats]) -> tuple[Curvature, bool]:
+        """H if it is positive definite. Otherwise a stiffer matrix that is, and so points uphill."""
+        for stiffness in 4.0 ** np.arange(12):
+            try:
+                return self.curving(here.point, roots, stiffness * here.prior), stiffness == 1
+            except np.linalg.LinAlgError:
+                continue
+        raise np.linalg.LinAlgError("The likelihood has no curvature here.")
+
+
+def _step(at: Callable[[Floats], Mode], here: Mode, step: Floats, decrement: float) -> Mode | None:
+    """Halve a step until it gains."""
+    rounding = NEAR_MODE + 1e-13 * abs(here.value)
+    for length in 0.5 ** np.arange(30):
+        there = at(here.u + length * step)
+        if there.value >= here.value + length * decrement / 10 - rounding:
+            return there
+    return None
+
+
+class GammaFrailtyIntegral(LaplaceIntegral):
+    """Exact, for one gamma frailty that multiplies the hazard. `events` counts each level's.
+
+    Given the data a frailty is gamma again, so the integral is the value at the mode plus a function of the SD alone.
+    """
+
+    def __init__(
+        self, likelihood: Likelihood, unit: float, columns: Columns, effects: Effects, curving: Curving, events: Floats
+    ) -> None:
+        super().__init__(likelihood, unit, columns, effects, curving)
+        self.events = events
+
+    def density(self, roots: Sequence[Floats], u: Floats) -> tuple[float, Floats, Floats]:
+        b = roots[0].item() * u
+        return -float(u**2 @ _exp_remainder(b)[0]), -u * special.exprel(b), np.exp(b)
+
+    def __call__(self, values: Values) -> Evaluation:
+        (u, point, value, _, _), _ = self.mode(values)
+        sd, events = values.roots[0].item(), self.events
+        growth = 1 + events * sd**2
+        (before, before_slope), (after, after_slope) = _stirling(np.array(sd**2)), _stirling(sd**2 / growth)
+        value += np.sum(after - before - np.log(growth) / 2)
+        by_sd = (self.effects.transposed @ point.score) @ u - u**3 @ _exp_remainder(sd * u)[1]
+        by_sd += 2 * sd * np.sum(after_slope / growth**2 - before_slope - events / growth / 2)
+        gradient = Values(point.score @ self.columns.matrix, point.aux_score, [np.full((1, 1), by_sd)])
+        return Evaluation(float(value), gradient, sd * u)
+
+
+def _exp_remainder(x: Floats) -> tuple[Floats, Floats]:
+    """(exp(x) - 1 - x) / x**2, and its derivative."""
+    bounded = np.clip(x, -700, 700)
+    return special.hyp1f1(1, 3, bounded) / 2, special.hyp1f1(2, 4, bounded) / 6
+
+
+def _stirling(v: Floats) -> tuple[Floats, Floats]:
+    """What Stirling's formula leaves out of log gamma(1 / v), and its derivative by v."""
+    x = 1 / np.maximum(v, 0.01)
+    value = special.gammaln(x) - (x - 0.5) * np.log(x) + x - np.log(2 * np.pi) / 2
+    slope = -(special.digamma(x) - np.log(x) + 0.5 / x) * x**2
+    series, series_slope = v / 12 - v**3 / 360 + v**5 / 1260, 1 / 12 - v**2 / 120 + v**4 / 252
+    return np.where(v < 0.01, series, value), np.where(v < 0.01, series_slope, slope)
