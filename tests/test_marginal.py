@@ -9,6 +9,7 @@ import bayesreg
 from bayesreg import ModelWarning, datasets, families, fit
 from bayesreg.models.grouped.marginal import elimination
 from bayesreg.models.grouped.marginal import fit as marginal
+from bayesreg.parallel import one_blas_thread
 
 SLEEP, CBPP, VETERAN = map(datasets.load, ("sleepstudy", "cbpp", "veteran"))
 FRAILTY = "Surv(time, status) ~ karno + (1 | celltype)"
@@ -30,7 +31,11 @@ def assert_fit(result, loglike, rows):
 def test_correlated_slopes():
     # lmer(Reaction ~ Days + (Days | Subject), sleepstudy, REML = FALSE). The errors of the log SDs are glmmTMB's.
     result = fit("Reaction ~ Days + (Days | Subject)", SLEEP)
-    rows = {"Intercept": (251.405105, 6.632123), "Days": (10.467286, 1.502230), "Scale": (25.591907, 25.5918 * 0.058926)}
+    rows = {
+        "Intercept": (251.405105, 6.632123),
+        "Days": (10.467286, 1.502230),
+        "Scale": (25.591907, 25.5918 * 0.058926),
+    }
     rows |= {"sd(Subject)": (23.77976, 23.7806 * 0.234535), "sd(Days|Subject)": (5.716799, 5.71682 * 0.207645)}
     assert_fit(result, -875.969672, rows | {"cor(Intercept,Days|Subject)": (0.081321, 0.326739 / 1.006658**1.5)})
     assert statistic(result, "AIC") == pytest.approx(1763.93934, abs=1e-4)
@@ -177,12 +182,13 @@ def test_laplace_by_brute_force(formula, data, family):
     "terms", ["(x | a) + (1 | b) + (1 | c)", "(x | a) + (x | b) + (1 | c) + (x | d)", "(1 | a) + (x | d) + (1 | e)"]
 )
 @pytest.mark.parametrize("dense_border", [0, 2])
+@one_blas_thread()
 def test_elimination_against_the_normal_density(terms, dense_border, monkeypatch):
-    """a is nested in b, and b in c. d is crossed with b alone, and e with everything."""
+    """a is nested in b, and b in c. a is nested in d too, and e is crossed with everything."""
     monkeypatch.setattr(elimination, "DENSE_BORDER", dense_border)
     monkeypatch.setattr(elimination, "CHUNK", 50)
     rng, a = np.random.default_rng(3), np.arange(240) // 4
-    data = pd.DataFrame({"a": a, "b": a // 3, "c": a // 12, "d": a % 7, "e": rng.integers(5, size=240)})
+    data = pd.DataFrame({"a": a, "b": a // 3, "c": a // 12, "d": a % 11, "e": rng.integers(5, size=240)})
     data["x"], data["y"] = rng.normal(size=(2, 240))
     for name in "abcde":
         intercept, slope = rng.normal(size=(2, 60))[:, data[name]]
@@ -277,10 +283,12 @@ SMALL = pd.DataFrame({"x": np.arange(12.0), "g": np.arange(12) % 4, "row": np.ar
     [
         ("y ~ x + (1 | g)", SMALL.assign(y=SMALL.x > 5), "binomial", "separated"),
         ("y ~ x + (1 | g)", SMALL.assign(y=SMALL.g % 2), "binomial", "never varies within a level of g"),
-        ("y ~ x + (1 | row)", SMALL, "normal", "cannot be told from the dispersion"),
+        ("y ~ x + (1 | row)", SMALL, "normal", "row and the residuals cannot be told apart"),
         ("y ~ (1 | g)", SMALL.assign(y=SMALL.g**2), "normal", "did not converge"),
-        ("y ~ (x | g)", SMALL[:8].assign(x=SMALL.x // 4), "normal", "do not determine every parameter"),
-        (FRAILTY, VETERAN, families.FailureTime("weibull", frailty="gamma"), "only for one group, in a Cox"),
+        ("y ~ (x | g)", SMALL[:8].assign(x=SMALL.x // 4), "normal", "g and the residuals cannot be told apart"),
+        ("y ~ (x | g)", SMALL.assign(y=SMALL.row, x=SMALL.g % 2), "poisson", "variances of g cannot be told apart"),
+        ("Surv(y, x) ~ (1 | row)", SMALL.assign(y=SMALL.y + 2, x=1), "lognormal", "do not determine every parameter"),
+        (FRAILTY, VETERAN, families.AFT("weibull", frailty="gamma"), "only for one group, in a Cox"),
     ],
 )
 def test_no_fit_gives_the_reason_and_no_numbers(formula, data, family, reason):

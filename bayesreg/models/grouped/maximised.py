@@ -25,7 +25,7 @@ def marginal_fit(base: Regression, factors: Sequence[Factor]) -> MarginalFit:
         raise NoFit(base.ml_doubt())
     for factor in factors:
         if "Intercept" in factor.effects:
-            _require_replication(base, factor)
+            _require_varied_outcomes(base, factor)
     problem = Problem(
         base.likelihood, base.columns, base.auxiliaries, factors, base.unit, _normal_rows(base), _events(base)
     )
@@ -33,9 +33,7 @@ def marginal_fit(base: Regression, factors: Sequence[Factor]) -> MarginalFit:
     return maximise(problem, [base.within(x, bounds) for x in base.starts()], base.ml.loglike)
 
 
-def _require_replication(base: Regression, factor: Factor) -> None:
-    if base.least_squares and base.auxiliaries and len(factor.levels) == base.count.sum():
-        raise NoFit(f"Each level of {factor.name} has one observation, so its SD cannot be told from the dispersion.")
+def _require_varied_outcomes(base: Regression, factor: Factor) -> None:
     if base.signs is None:
         return
     falls_up, falls_down = (np.bincount(factor.codes, side * base.signs <= 0) > 0 for side in (1, -1))

@@ -25,6 +25,8 @@ MOST_CROSSED = 5_000
 MOST_COUPLED = 500
 MOST_COUPLED_ROWS = 10_000_000
 """Effects that dependent rows tie together, and that number times the rows. Each costs eight likelihoods a step."""
+WIDE_START = 3.0
+"""The SD to try next if a search fails, in the predictor's units."""
 
 
 class NoFit(Exception):
@@ -74,14 +76,52 @@ def maximise(problem: Problem, starts: Sequence[Floats], without_effects: float)
     else:
         integral = _integral(problem, effects, starts[0])
     coordinates = Coordinates(to_beta, problem.auxiliaries, effects.factors, problem.unit)
+    _require_identified(problem, effects, coordinates)
     search = Search(integral, coordinates, problem.likelihood.size)
-    found = [search.maximum(_start(search, x, problem)) for x in starts]
-    if not any(maximum and maximum.position.loglike > without_effects - 10 * NO_LOSS for maximum in found):
-        found.append(search.maximum(coordinates.start(starts[0], sd=0.0)))
-    best = max(filter(None, found), key=lambda maximum: maximum.position.loglike, default=None)
+    best = _highest(search, [_start(search, x, problem) for x in starts])
+    best = best or _highest(search, [coordinates.start(x, WIDE_START) for x in starts])
+    if best and best.position.loglike < without_effects - 10 * NO_LOSS:
+        best = _highest(search, [coordinates.start(x, sd=0.0) for x in starts])
     if best is None:
         raise NoFit("The search for the maximum of the marginal likelihood did not converge.")
     return _fit(best, coordinates, effects, exact=bool(problem.normal or effects.factors[0].gamma))
+
+
+def _require_identified(problem: Problem, effects: Effects, coordinates: Coordinates) -> None:
+    """The rows' covariance matrix is a sum of known matrices, each times a variance or covariance of the effects.
+
+    Those matrices must be independent, and so their inner products nonsingular. A normal dispersion adds one more.
+    """
+    residual = problem.normal if problem.auxiliaries else None
+    products = effects.cross_products(residual.weight if residual else np.ones(problem.likelihood.size))
+    gram, owner = np.zeros((coordinates.size + 1,) * 2), np.full(coordinates.size + 1, "", object)
+    for (f, g), block in products.items():
+        first, second = coordinates.roots[f], coordinates.roots[g]
+        block = first.scale.T @ block @ second.scale
+        (i, j), (k, m) = first.entries, second.entries
+        both = np.einsum("cik,cjm->ijkm", block, block, optimize=block.shape[1] > 3)[i, j]
+        gram[first.places, second.places] = (both[:, k, m] + both[:, m, k]) / 2
+        if f == g:
+            owner[first.places] = effects.factors[f].name
+            gram[first.places, -1] = block.sum(axis=0)[i, j]
+    scale = np.ones(len(gram))
+    for root in coordinates.roots:
+        scale[root.places] = np.diag(gram)[root.places].max() ** -0.5
+    if residual:
+        gram[-1, -1], scale[-1], owner[-1] = residual.observations, residual.observations**-0.5, "the residuals"
+    used = np.flatnonzero(owner)
+    values, vectors = np.linalg.eigh((gram * np.outer(scale, scale))[np.ix_(used, used)], UPLO="U")
+    if values[0] < 1e-11:
+        names = dict.fromkeys(owner[used[np.abs(vectors[:, 0]) > 1e-4]])
+        raise NoFit(
+            f"The variances of {' and '.join(names)} cannot be told apart in these rows. Drop a random effect, or "
+            "make the effects independent."
+        )
+
+
+def _highest(search: Search, starts: Sequence[Floats]) -> Maximum | None:
+    found = filter(None, map(search.maximum, starts))
+    return max(found, key=lambda maximum: maximum.position.loglike, default=None)
 
 
 def _plan(effects: Effects) -> Plan:

@@ -16,6 +16,8 @@ DIFFERENCE = 2e-4
 """The step of a difference of gradients, in standard errors."""
 FLAT = 1e-4
 """Information below this, in a coordinate whose unit is a large change, is none."""
+VAGUE, UNDETERMINED = 10.0, 1e3
+"""Variances of a coordinate. The first may come from a difference's error, and is checked. The second is too large."""
 RADIUS = 2.0
 """The longest first step in any coordinate."""
 ROUNDS, STEPS = 12, 25
@@ -60,18 +62,20 @@ class Search:
             sizes = np.maximum(np.abs(values), 1e-9)
             guess = (vectors * sizes) @ vectors.T
             if (vectors.T @ here.gradient) ** 2 @ (1 / np.maximum(sizes, FLAT)) > NO_LOSS:
-                here, guess = self._climb(here, guess)
-                here = self._settled(here)
+                reached, guess = self._climb(here, guess)
+                if reached is here:  # No step gains although the slope is steep: the likelihood is not smooth here.
+                    return None
+                here = self._settled(reached)
             elif values[0] < -FLAT and (better := self._off_saddle(here, vectors[:, 0])):
                 here = better
             else:
                 return self._described(here, information)
         return None
 
-    def _information(self, here: Position, guess: Floats) -> Floats | None:
+    def _information(self, here: Position, guess: Floats, difference: float = DIFFERENCE) -> Floats | None:
         """Minus the Hessian, by differences along the axes of a guess at it."""
         values, vectors = np.linalg.eigh(guess)
-        steps, changes = DIFFERENCE / np.sqrt(np.maximum(values, 100.0)), []
+        steps, changes = difference / np.sqrt(np.maximum(values, 100.0)), []
         for step in (vectors * steps).T:
             if (there := self.at(here.t + step)) is None:
                 return None
@@ -132,12 +136,20 @@ class Search:
         on_edge[coordinates.bounded] = np.abs(np.diag(information)[coordinates.bounded]) < FLAT
         for place in coordinates.diagonal:
             on_edge[coordinates.column(place)] = here.t[place] == 0
-        free = np.ix_(~on_edge, ~on_edge)
-        values, vectors = np.linalg.eigh(information[free])
-        if not (values > 0).all():
-            return Maximum(here, on_edge, None)
-        covariance = np.zeros(information.shape)
-        covariance[free] = (vectors / values) @ vectors.T
+        covariance = _inverse(information, ~on_edge)
         # An auxiliary may be vague and yet determined, as is a baseline hazard far from the covariates' means.
-        variances = np.delete(np.diag(covariance), coordinates.bounded)
-        return Maximum(here, on_edge, covariance if (variances < 1 / FLAT).all() else None)
+        others = np.delete(np.arange(len(here.t)), coordinates.bounded)
+        variances = covariance[others, others]
+        if not variances.max() < VAGUE:
+            backward = self._information(here, information, -DIFFERENCE)
+            if backward is None or not np.allclose(_inverse(backward, ~on_edge)[others, others], variances, rtol=0.1):
+                return Maximum(here, on_edge, None)
+        return Maximum(here, on_edge, covariance if variances.max() < UNDETERMINED else None)
+
+
+def _inverse(information: Floats, free: Bools) -> Floats:
+    """Of the part for the free coordinates, with zeros elsewhere. NaN unless that part is positive definite."""
+    values, vectors = np.linalg.eigh(information[np.ix_(free, free)])
+    covariance = np.zeros(information.shape)
+    covariance[np.ix_(free, free)] = (vectors / np.where(values > 0, values, np.nan)) @ vectors.T
+    return covariance
