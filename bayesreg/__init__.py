@@ -15,7 +15,7 @@ lazy from .means import normal_means
 lazy from .proportions import proportion
 lazy from .ranking import ranks
 lazy from .results import Result
-lazy from .simulation import simulate
+lazy from .simulation.run import simulate
 lazy from .stacked import ByGroups
 lazy from .summary import Summary, prob, summarize
 

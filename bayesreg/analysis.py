@@ -58,9 +58,10 @@ class Posterior:
     run: Run
 
     @classmethod
-    def sample(cls, model: Model, options: Options) -> Posterior:
+    def sample(cls, model: Model, options: Options, prior: JointPrior | None = None) -> Posterior:
+        """Under the prior that the options give, unless another has been worked out."""
         with one_blas_thread():
-            prior = model.prior(options)
+            prior = prior or model.prior(options)
             run = rule.sample(model, prior, options)
             model.review(prior, run.x)
         return cls(model, options, prior, run)

@@ -1,8 +1,7 @@
 """Stated limits. Past them a call is refused before memory is taken."""
 
-import os
-
 from .errors import ModelError
+lazy from .memory import allowed_bytes
 
 COEFFICIENTS = 2_000
 DEFAULT_JEFFREYS = 500
@@ -10,13 +9,17 @@ DEFAULT_JEFFREYS = 500
 FORMULA_TERMS = 5_000
 MIXTURE_COMBINATIONS = 256
 CHAINS = 256
+REPLICATES = 10_000_000
+SQUARE_TABLE = 2_500
+"""The most parameters in a table of their covariances or correlations."""
+_NEGLIGIBLE_BYTES = 2**24
+"""Less than importing the package takes, so the system is not asked about it."""
 
 
 def require_memory(numbers: float, what: str, remedy: str) -> None:
-    """Refuse an array of this many doubles if it and its working copies cannot fit in the machine's memory."""
-    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else 32e9
-    if 8 * numbers > memory / 4:
+    """Refuse an array of this many doubles if it and its working copies cannot fit in memory."""
+    if 8 * numbers > _NEGLIGIBLE_BYTES and 8 * numbers > (most := allowed_bytes() / 4):
         raise ModelError(
-            f"{what} would take {8 * numbers / 1e9:,.1f} GB, over the limit of a quarter of this machine's memory "
-            f"({memory / 4e9:,.1f} GB). {remedy}"
+            f"{what} would take {8 * numbers / 1e9:,.2f} GB, over the limit of a quarter of the memory that this "
+            f"process may use ({most / 1e9:,.2f} GB). {remedy}"
         )

@@ -1,6 +1,7 @@
 """A progress bar for long runs."""
 
 import contextlib
+import sys
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,6 +9,11 @@ from typing import Any
 lazy from tqdm import tqdm
 
 _PATIENCE = 2.0
+
+
+def _is_watched() -> bool:
+    """Whether standard error is a terminal or a notebook. In a log, every redrawing of a bar would stay."""
+    return sys.stderr is not None and (sys.stderr.isatty() or type(sys.stderr).__module__.startswith("ipykernel."))
 
 
 @contextlib.contextmanager
@@ -24,7 +30,7 @@ def progress(total: int, wanted: bool, label: str = "Sampling") -> Iterator[Call
         began, done = began or time.monotonic(), done + n
         if bar is not None:
             bar.update(n)
-        elif wanted and time.monotonic() - began > _PATIENCE and done < total:
+        elif wanted and time.monotonic() - began > _PATIENCE and done < total and _is_watched():
             bar = tqdm(total=total, initial=done, desc=label, leave=False)
 
     try:

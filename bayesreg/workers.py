@@ -1,6 +1,7 @@
 """Running many independent fits: on threads, on any `concurrent.futures` executor, or on a Dask cluster."""
 
 import contextlib
+import functools
 import math
 import threading
 import time
@@ -10,13 +11,14 @@ from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecu
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
 lazy import cloudpickle
 
 from .errors import ModelError
 from .options import Options
 from .parallel import one_blas_thread, serial, thread_count
 from .progress import progress
+from .streams import derived_seed
+lazy from .pickling import dumps
 
 _MOST_BATCHES = 1000
 _WORTH_TUNING, _TRIAL_TASKS, _QUICK_SECONDS = 300, 60, 0.03
@@ -32,14 +34,9 @@ class Failure(NamedTuple):
         return cls(prefix + (str(error) if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"))
 
 
-def stream(seed: int, *place: int) -> np.random.SeedSequence:
-    """The random stream of one task. It depends on nothing but the seed and the task's own numbers."""
-    return np.random.SeedSequence(seed, spawn_key=place)
-
-
 def own_seed(seed: int, *place: int) -> int:
-    """A task's stream, as a seed that `fit` takes."""
-    return int(stream(seed, *place).generate_state(1, np.uint64)[0] >> 11)
+    """The seed of one task. It depends on nothing but the seed and the task's own numbers."""
+    return derived_seed(seed, *place)
 
 
 def reseeded(options: Options, seed: int) -> Options:
@@ -48,25 +45,53 @@ def reseeded(options: Options, seed: int) -> Options:
     return replace(options, seed=seed, outpost=None, progress=False, given=given | {"seed": seed, "progress": False})
 
 
+type Finished = Callable[[Sequence[Any], list[Any]], None]
+"""Takes a batch of tasks and their outcomes."""
+
+
 def run_all(function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any, show_progress: bool) -> list[Any]:
     """The function's outcome for each task, in order, or a `Failure`. The user's executor is left running."""
+    outcomes: dict[int, Any] = {}
+
+    def keep(batch: Sequence[Any], results: list[Any]) -> None:
+        outcomes.update(zip((place for place, _ in batch), results))
+
+    run_batches(functools.partial(_of_second, function), list(enumerate(tasks)), executor, show_progress, keep)
+    return [outcomes[place] for place in range(len(tasks))]
+
+
+def _of_second(function: Callable[[Any], Any], pair: tuple[int, Any]) -> Any:
+    return function(pair[1])
+
+
+def run_batches(
+    function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any, show_progress: bool, finished: Finished
+) -> None:
+    """Call `finished`, on this thread, as each batch of the tasks is done."""
     # As in `spread`, threads must not leave the warning filters changed.
     with progress(len(tasks), show_progress, "Fitting") as tick, one_blas_thread(), warnings.catch_warnings():
+
+        def report(batch: Sequence[Any], outcomes: list[Any]) -> None:
+            finished(batch, outcomes)
+            tick(len(batch))
+
         if executor is not None:
-            return _collect(function, tasks, executor, tick)
-        outcomes: list[Any] = []
+            _collect(function, tasks, executor, report)
+            return
+        done = 0
 
         def pace(count: int, threads: int) -> float:
             """Run the next tasks, and return the seconds for each."""
+            nonlocal done
             pool, began = ThreadPoolExecutor(threads, "bayesreg-fit"), time.perf_counter()
             try:
-                outcomes.extend(_collect(function, tasks[len(outcomes) : len(outcomes) + count], pool, tick))
+                _collect(function, tasks[done : done + count], pool, report)
             finally:
                 pool.shutdown(wait=False)
-            return (time.perf_counter() - began) / count
+            done += count
+            return (time.perf_counter() - began) / max(count, 1)
 
         pace(len(tasks), _best_threads(pace) if len(tasks) >= _WORTH_TUNING else thread_count())
-        return outcomes
 
 
 def _best_threads(pace: Callable[[int, int], float]) -> int:
@@ -81,27 +106,32 @@ def _best_threads(pace: Callable[[int, int], float]) -> int:
     return threads
 
 
-def _collect(
-    function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any, tick: Callable[[int], None]
-) -> list[Any]:
+def _collect(function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any, finished: Finished) -> None:
     size = max(math.ceil(len(tasks) / _MOST_BATCHES), 1)
-    outcomes: list[Any] = [None] * len(tasks)
-    pending: dict[Future[Any], slice] = {}
+    pending: dict[Future[Any], Sequence[Any]] = {}
     with _dispatch(function, executor) as (submit, receive):
+
+        def deliver(future: Future[Any]) -> None:
+            batch = pending.pop(future)
+            try:
+                outcomes = receive(future.result())
+            except Exception as error:
+                outcomes = [Failure.of(error, "The worker failed. ")] * len(batch)
+            finished(batch, outcomes)
+
         try:
-            for batch in (slice(start, start + size) for start in range(0, len(tasks), size)):
-                pending[submit(tasks[batch])] = batch
+            for start in range(0, len(tasks), size):
+                batch = tasks[start : start + size]
+                pending[submit(batch)] = batch
             for future in as_completed(list(pending)):
-                batch = pending.pop(future)
-                try:
-                    outcomes[batch] = receive(future.result())
-                except Exception as error:
-                    outcomes[batch] = [Failure.of(error, "The worker failed. ")] * len(tasks[batch])
-                tick(len(tasks[batch]))
+                deliver(future)
+        except KeyboardInterrupt:
+            for future in [f for f in pending if f.done() and not f.cancelled() and f.exception() is None]:
+                deliver(future)
+            raise
         finally:
             for future in pending:
                 future.cancel()
-    return outcomes
 
 
 @contextlib.contextmanager
@@ -137,7 +167,7 @@ def _dispatch(
 def _packed(value: Any) -> Any:
     """Unlike pickle, cloudpickle takes lambdas and a notebook's functions."""
     try:
-        return cloudpickle.dumps(value)
+        return dumps(value)
     except Exception as error:
         raise ModelError(
             f"Cannot send this to another process ({error}). Leave out executor= to use threads."

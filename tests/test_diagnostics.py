@@ -9,11 +9,14 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import signal
 from scipy.signal import lfilter
 
 from bayesreg import ModelWarning, fit, summarize
 from bayesreg.datasets import load
+from bayesreg.models.grouped import mixing
 from bayesreg.posterior import convergence, diagnostics
+from bayesreg.targets.grouped.factors import Factor
 
 pytestmark = pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 
@@ -151,3 +154,13 @@ def test_the_quick_check_passes_nothing_that_the_exact_one_fails(fault):
 def test_a_long_slow_chain_is_not_plainly_converged():
     chains = lfilter([1], [1, -0.9985], np.random.default_rng(0).normal(size=(15, 400_000)))
     assert not any(convergence.plainly_converged({"x": chain[None]}) for chain in chains)
+
+
+@pytest.mark.parametrize("ess, stuck, passes", [(700, False, True), (300, False, False), (700, True, False)])
+def test_thousands_of_effects_fail_only_for_a_reason(ess, stuck, passes):
+    time = 2000 / ess
+    noise = np.random.default_rng(0).normal(size=(4, 550, 3000))
+    chains = signal.lfilter([1], [1, (1 - time) / (1 + time)], noise, axis=1)[:, 50:]
+    chains[0, :, 7] += stuck
+    factor = Factor("g", list(range(3000)), ["Intercept"], np.arange(3000), np.ones((3000, 1)), np.zeros((1, 1)), 0, 0)
+    assert (not mixing.complaints([factor], chains)) == passes

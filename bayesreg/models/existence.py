@@ -117,7 +117,9 @@ def interior_point(matrix: Floats, offset: Floats, walls: tuple[float, float], b
     with_margin = np.column_stack([sides[finite], np.ones(finite.sum())])
     free = [(None, None)] * len(scale)
     solution = linprog(np.append(np.zeros(len(scale)), -1), with_margin, limit[finite], bounds=[*free, (None, 1)])
-    if not solution.success or solution.x[-1] <= 1e-9:
+    if not solution.success:  # The margin may be negative, so the program is always feasible.
+        raise ModelError(f"The search for coefficients that this link allows failed: {solution.message}")
+    if solution.x[-1] <= 1e-9:
         raise ModelError(
             "No coefficients give every row a mean that the family allows under this link. Add an "
             "intercept, widen the priors' bounds, or use the log or logit link."

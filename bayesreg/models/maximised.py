@@ -103,7 +103,7 @@ class Maximised(Linear):
     def ml_table(self, alpha: float) -> pd.DataFrame:
         table = wald_rows(self.coefficients, *self.ml_coefficients(), alpha)
         table.loc[self.ml.infinite, ["Estimate", "StdErr", "Lower", "Upper"]] = np.nan
-        table = table.reindex(self.listed).fillna({"DF": 0}).astype({"DF": int})
+        table = table.reindex(self.listed).assign(DF=np.isin(self.listed, self.coefficients).astype(int))
         table.loc[self.aliased, "Estimate"] = 0.0
         table = pd.concat([table, *self.ml_auxiliaries(alpha)])
         table.attrs = {"title": self.ml_title, "note": f"Wald {100 - 100 * alpha:g}% limits. {self.ml_doubt()}".strip()}

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Bools, Floats
-from ..errors import ModelError, listing
+from ..errors import ModelError, Notes, listing
 from ..options import Options
 from ..priors import Improper, Uniform
 from ..priors.coefficients import Choice, Coefficients, choose
@@ -16,7 +16,7 @@ from ..priors.joint import Assignment, JointPrior
 from ..priors.normal import Gaussian
 from ..targets.base import Target
 from ..targets.modes import whiten
-from . import design_tables, heavy_tails, meaning, vague
+from . import design_tables, heavy_tails, meaning, mistakes, vague
 from .maximised import Maximised
 
 
@@ -27,6 +27,7 @@ class Regression(Maximised):
     """The prior options that the model takes."""
 
     def prior(self, options: Options) -> JointPrior:
+        options = meaning.adapted(self, options)
         if unused := [name for name in options.priors if name not in self.prior_options]:
             raise ModelError(
                 f"This model has no parameter for {listing(unused)}. It takes {listing(self.prior_options)}."
@@ -52,11 +53,19 @@ class Regression(Maximised):
 
     def fingerprint(self) -> list[object]:
         design = self.design
-        return [design.left.text, [parameter.name for parameter in self.parameters], list(design.columns.values())]
+        names = [parameter.name for parameter in self.parameters]
+        return [design.left.text, design.spec.event, names, list(design.columns.values())]
 
     def refuse_mistakes(self, options: Options | None) -> None:
+        design, link = self.design, getattr(self, "link", None)
+        mistakes.refuse_trials_counted_twice(design)
+        binary = hasattr(self, "sets") or getattr(getattr(self, "distribution", None), "response", "") == "binomial"
+        mistakes.refuse_categories_as_numbers(design, design.response.keys() - {"status", *["y"] * binary})
         if options:
             meaning.check_borrowed(self, options)
+            if not (link and link.power):
+                chosen = choose(options.coeffprior, self.for_priors(), Notes(quiet=True)).assignments
+                mistakes.refuse_priors_on_the_mean(chosen, self.coefficients, link.name if link else "predictor's")
 
     def for_priors(self) -> Coefficients:
         coding = self.design.coding

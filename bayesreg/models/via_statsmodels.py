@@ -1,14 +1,15 @@
 """The maximum likelihood table's coefficients through statsmodels, under SAS's conventions.
 
-statsmodels starts from the optimum already found, on orthogonal columns, so units do not matter to it. It clips means
-near 0 and 1 and can overflow; where that moves its answer, the package's own stands.
+statsmodels' score and Hessian make one Newton step from the optimum already found, on orthogonal columns, so units do
+not matter to it. It clips means near 0 and 1 and can overflow; where that moves its answer, the package's own stands.
 """
 
-import warnings
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+lazy from statsmodels.genmod import families
+lazy from statsmodels.genmod.generalized_linear_model import GLM
 
 from ..arrays import Floats
 from ..targets.columns import invert_upper
@@ -32,12 +33,9 @@ Fitter = Callable[[Floats, Floats], tuple[Floats, Floats]]
 
 def refit(model: Regression, fitter: Fitter) -> tuple[Floats, Floats]:
     """Estimates and standard errors from `fitter(columns, start)`, which gives coefficients and their information."""
-    import statsmodels.tools.sm_exceptions  # noqa: F401  (A first import would undo the filter below.)
-
     p, columns = len(model.coefficients), model.columns
     to_unit = invert_upper(columns.root)
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore")
+    with np.errstate(all="ignore"):
         estimate, information = fitter(columns.matrix @ to_unit, columns.root @ model.ml.x[:p])
         return to_unit @ estimate, np.sqrt(np.diag(to_unit @ np.linalg.inv(information) @ to_unit.T))
 
@@ -56,16 +54,14 @@ def where_right(model: Regression, fitter: Fitter, estimate: Floats, error: Floa
 
 def glm_fitter(model: Any) -> Fitter:
     def fitter(columns: Floats, start: Floats) -> tuple[Floats, Floats]:
-        from statsmodels.genmod import families
-        from statsmodels.genmod.generalized_linear_model import GLM
-
         link = getattr(families.links, _LINKS[model.link.name])()
         family = getattr(families, _FAMILIES[model.distribution.name])(link, check_link=False)
+        family.safe_links = [type(link)]  # The likelihood's own walls keep the means in range.
         glm = GLM(
             model.row_mean, columns, family, offset=model.columns.offset, var_weights=model.row_weight, hasconst=False
         )
         phi = float(model.ml.x[-1]) if model.dispersion else 1.0
-        estimate = glm.fit(start, method="newton", scale=phi, max_start_irls=0, maxiter=3).params
+        estimate = start - np.linalg.solve(glm.hessian(start, scale=phi, observed=True), glm.score(start, scale=phi))
         return estimate, -glm.hessian(estimate, scale=phi, observed=True)
 
     return fitter

@@ -5,13 +5,19 @@ from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
-lazy from arviz_stats.base import array_stats
+from scipy import special
 
 from ..arrays import Floats
 from ..errors import listing
 from ..parallel import spread
+lazy from .arviz_measures import array_stats
 
 MOST_RHAT, LEAST_ESS = 1.01, 400
+"""The limits that Vehtari and others (2021) recommend."""
+FEW = 50
+"""Those limits hold for each of this many quantities. Of more, one in this many may miss them by chance."""
+_LOG_ESS_ERROR = 0.25
+"""The standard error of a log ESS near the limit, as measured on autoregressions."""
 
 
 def measures(chains: Floats) -> tuple[float, float, float]:
@@ -65,15 +71,24 @@ def plainly_converged(chains: Mapping[str, Floats]) -> bool:
     return all(rough_ess(values) > 2.5 * LEAST_ESS for values in chains.values())
 
 
-def complaints(measured: pd.DataFrame, divergences: int) -> list[str]:
-    """What keeps a run from passing. A NaN fails."""
-    found = []
-    ess = np.minimum(measured["BulkESS"], measured["TailESS"])
-    if len(undefined := measured.index[measured.isna().any(axis=1)]):
+def limits_for_worst(count: int) -> tuple[float, float]:
+    """The highest R-hat and lowest ESS that chance gives the worst of `count` quantities which are just good enough."""
+    usual, rare = 1 / FEW, min(1 / FEW, FEW / count**2)
+    excess = (MOST_RHAT**2 - 1) * special.chdtri(3, rare) / special.chdtri(3, usual)  # Among four parts of chains.
+    shortfall = _LOG_ESS_ERROR * (special.ndtri(usual) - special.ndtri(rare))
+    return math.sqrt(1 + excess), LEAST_ESS * math.exp(-shortfall)
+
+
+def complaints(measured: pd.DataFrame, divergences: int, count: int | None = None) -> list[str]:
+    """What keeps a run from passing. A NaN fails. The rows may be only the worst of `count` quantities."""
+    found, count = [], count or max(len(measured), 1)
+    rhat, ess = measured["Rhat"], np.minimum(measured["BulkESS"], measured["TailESS"])
+    most_rhat, least = limits_for_worst(count)
+    if len(undefined := measured.index[np.isnan(measured.to_numpy(float)).any(axis=1)]):
         found.append(f"the draws of {listing(undefined, 5)} are too few, constant or not finite")
-    if len(apart := measured.index[measured["Rhat"] >= MOST_RHAT]):
-        found.append(f"R-hat is up to {measured['Rhat'].max():.3f} for {listing(apart, 5)}")
-    if len(slow := measured.index[ess < LEAST_ESS]):
+    if len(apart := measured.index[rhat >= MOST_RHAT]) > count // (FEW + 1) or (rhat >= most_rhat).any():
+        found.append(f"R-hat is up to {rhat.max():.3f} for {listing(apart, 5)}")
+    if len(slow := measured.index[ess < LEAST_ESS]) > count // (FEW + 1) or (ess < least).any():
         found.append(f"the effective sample size is as low as {ess.min():.0f} for {listing(slow, 5)}")
     if divergences:
         found.append(f"{divergences:,} trajectories diverged")

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .. import limits
 from ..arrays import Floats
-from ..errors import unknown
+from ..errors import ModelError, unknown
 from ..options import TableOptions
 from ..parallel import spread
 from . import diagnostics, estimates
@@ -117,6 +118,11 @@ class PosteriorTables:
         return pd.concat(parts).loc[self.index]
 
     def _covariance(self) -> Floats:
+        if len(self.index) > limits.SQUARE_TABLE:
+            raise ModelError(
+                f"The Corr and Cov tables are for up to {limits.SQUARE_TABLE:,} parameters, not {len(self.index):,}. "
+                "Leave them out with statistics=['summary', 'interval'], or choose fewer columns."
+            )
         finite = np.where(np.isnan(self.moments[:, 1]), np.nan, 1.0)
         with np.errstate(all="ignore"):
             deviations = self._pooled()

@@ -143,6 +143,30 @@ class JointPrior:
         with np.errstate(over="ignore"):
             return [self.jeffreys, *(part.astype(np.float32) for part in (table.terms, table.weight, table.constants))]
 
+    def with_defaults_of(self, other: JointPrior) -> JointPrior:
+        """This prior, but with the defaults that the same analysis took from other data.
+
+        Raises `ModelError` if those would give these data no posterior, or are not for the same parameters.
+        """
+        theirs = [a for a in other.assignments if not a.stated and a.prior.proper]
+        mine = [a for a in self.assignments if not a.stated and a.prior.proper]
+        if not (theirs or mine or self.jeffreys or other.jeffreys):
+            return self
+        fixed = {other.names[j] for a in theirs for j in a.indices}
+        needed = [self.names[j] for a in mine for j in a.indices if self.names[j] not in fixed]
+        if self.jeffreys and not other.jeffreys:
+            needed += [name for name in self.names[: self.coefficients] if name not in fixed]
+        if needed:
+            raise ModelError(
+                f"The default prior, which is the same in every replicate, gives these data no posterior for "
+                f"{listing(needed)}. State the prior that the real analysis will use, such as coeffprior='jeffreys' or "
+                "priors.Normal(sd=2)."
+            )
+        kept = [a for a in self.assignments if a.stated or self.names[a.indices[0]] not in fixed]
+        moved = [part for a in theirs for part in _renumbered(a, other.names, self.names)]
+        assignments = tuple(sorted([*kept, *moved], key=lambda a: a.indices[0]))
+        return replace(self, assignments=assignments, jeffreys=other.jeffreys, title=other.title)
+
     def of(self, index: int) -> Assignment | None:
         return next((assignment for assignment in self.assignments if index in assignment.indices), None)
 
@@ -249,6 +273,18 @@ class JointPrior:
         text = text.replace("Improper(lower=0)", "Improper").replace("Uniform()", "Constant")
         cut = assignment.prior.support[0] < 0 == self.parameters[index].lower and not assignment.on_log
         return f"{text}{' cut at 0' if cut else ''} {assignment.label}".strip()
+
+
+def _renumbered(assignment: Assignment, before: list[str], after: list[str]) -> Iterator[Assignment]:
+    """A default's assignment for a model that has the parameters `after`. It may lack some."""
+    present = [k for k, j in enumerate(assignment.indices) if before[j] in after]
+    if present:
+        prior = assignment.prior
+        if isinstance(prior, Gaussian) and len(present) < len(assignment.indices):
+            prior = prior.marginal(present)
+        yield replace(
+            assignment, indices=tuple(after.index(before[assignment.indices[k]]) for k in present), prior=prior
+        )
 
 
 def _one(prior: Prior, position: int) -> Prior:

@@ -51,6 +51,9 @@ def table(factors: Sequence[Factor], chains: Floats) -> pd.DataFrame:
 
 
 def complaints(factors: Sequence[Factor], chains: Floats) -> list[str]:
-    if plainly_converged(chains[..., factors[0].start :]):
+    effects = chains[..., factors[0].start :]
+    if plainly_converged(effects):
         return []
-    return convergence.complaints(table(factors, chains).rename("the effects of {}".format), 0)
+    worst, count = table(factors, chains).rename("the effects of {}".format), effects.shape[-1]
+    common = np.quantile(screen(effects)[0], 1 / convergence.FEW) < convergence.LEAST_ESS
+    return convergence.complaints(worst, 0, None if common else count)

@@ -1,0 +1,1 @@
+"""The same analysis of many generated data sets."""
