@@ -226,4 +226,5 @@ def test_events_out_of_trials_equal_their_binary_rows(link, seed):
     with pytest.warns(ModelWarning, match="NOT CONVERGED"):
         binary = fit("y ~ x", rows, family="binomial", link=link, weight="w", freq="f", bayes=bayes)
     np.testing.assert_allclose(table(binary), table(grouped), rtol=1e-6)
-    np.testing.assert_allclose(binary.outpost["x"], grouped.outpost["x"], rtol=1e-5)
+    gaps = [binary.model.loglike(x) - grouped.model.loglike(x) for x in grouped.posterior.run.x]
+    np.testing.assert_allclose(gaps, gaps[0], rtol=1e-9)
