@@ -34,9 +34,9 @@ def mcmc(
     options = read_options(True if bayes is None else bayes)
     model = CustomModel(loglike, priors, vectorized, options.initial, Notes())
     model.prior(options)
-    if model.survey.unbounded.any() and not options.sampling:  # No sampler can converge, so take the cheapest.
+    if model.findings.unbounded.any() and not options.sampling:  # No sampler can converge, so take the cheapest.
         options = replace(options, sampling="rwm")
-    elif model.survey.ridge and not options.sampling:
+    elif model.findings.ridge and not options.sampling:
         options = replace(options, sampling="rwm")
         model.notes.add(
             "The posterior lies along a thin, curved ridge, as when the data identify only a product of parameters. "

@@ -12,6 +12,8 @@ from .t_mixture import Component
 def at_mode(target: Target, mode: Mode, weight: float) -> Component:
     """Look 3 and 6 SD out both ways, along each axis and each parameter, for tails much heavier than a normal's."""
     dim = target.dim
+    if target.sliced:
+        return Component(weight, mode.center, mode.root, np.empty((0, 3)), 10.0 + dim, 20.0 + 3 * dim)
 
     def drops(directions: Floats, radii: Floats) -> Floats:
         points = directions[:, None, None, :] * (np.array([-1, 1])[:, None] * radii)[:, :, None]

@@ -58,6 +58,8 @@ class Target(Space):
     log_concave: bool = False
     walled: bool = False
     """Whether the density is zero in places that a sampler will often try."""
+    sliced: bool = False
+    """Whether `modes` are overlapping slices of a funnel, so that each one's tails are covered by its neighbours."""
     most_steps: int = 256
     """The most gradients that one trajectory is worth."""
     head: int

@@ -1,4 +1,4 @@
-"""Finding a target's modes by safeguarded Newton steps, and whitening it at the main one."""
+"""The search for modes. A model proposes starts, Newton's method climbs from each, and peaks are weighed by mass."""
 
 import itertools
 import math
@@ -18,6 +18,11 @@ from .base import Mode
 from .columns import invert_upper, triangle
 from .dense import DenseTarget
 
+NEGLIGIBLE = 14.0
+"""A mode with this much less log mass than the main one would have under one draw in a million."""
+_SAME_MODE = 0.3
+"""Climbs that end within this many standard deviations of each other have found one mode."""
+
 
 class Peak(NamedTuple):
     """A target whitened at a mode, the log density there, and whether the search converged."""
@@ -32,6 +37,10 @@ class Peak(NamedTuple):
     def log_mass(self) -> float:
         """Laplace's estimate, up to a constant."""
         return self.value + self.target.log_volume
+
+    def distance(self, theta: Floats) -> float:
+        """To these unconstrained parameters, in the peak's standard deviations."""
+        return float(np.linalg.norm(self.target.coordinates(theta - self.target.center)))
 
 
 def climb(target: DenseTarget, iterations: int = 100) -> Peak:
@@ -113,26 +122,38 @@ def whiten(starts: Sequence[DenseTarget]) -> DenseTarget:
         for pins in _pinned_variants(variant, own[0].target):
             pinned = posterior_peak(replace(own[0].target, prior=pins)).target
             found.append(posterior_peak(replace(pinned, prior=variant)))
-    peaks = sorted(
-        (peak for peak in found if peak.value > -math.inf), key=lambda peak: (not peak.converged, -peak.log_mass)
-    )
-    if not peaks:
+    if not (peaks := distinct(found)):
         raise ModelError(
             "No starting values give the data a positive likelihood. Check the link, and the priors' bounds."
         )
-    main = peaks[0]
-    kept, others = [main], []
-    for peak in peaks[1:]:
-        new = all(
-            peak.target.prior is not seen.target.prior
-            or np.linalg.norm(seen.target.coordinates(peak.target.center - seen.target.center)) > 0.3
-            for seen in kept
-        )
-        if new and peak.converged and peak.log_mass > main.log_mass - 14:
+    return replace(with_modes(peaks[0], [peak for peak in peaks[1:] if peak.converged]), prior=prior)
+
+
+def distinct(peaks: Iterable[Peak], apart: float = _SAME_MODE) -> list[Peak]:
+    """By falling mass, the converged first, without duplicates and without those whose mass is negligible."""
+    kept: list[Peak] = []
+    finite = [peak for peak in peaks if peak.value > -math.inf]
+    for peak in sorted(finite, key=lambda peak: (not peak.converged, -peak.log_mass)):
+        if kept and peak.log_mass < kept[0].log_mass - NEGLIGIBLE:
+            continue
+        rivals = [seen for seen in kept if seen.target.prior is peak.target.prior]
+        if all(seen.distance(peak.target.center) > apart for seen in rivals):
             kept.append(peak)
-            center = main.target.coordinates(peak.target.center - main.target.center)
-            others.append(Mode(center, main.target.coordinates(peak.target.root), peak.log_mass - main.log_mass))
-    return replace(main.target, prior=prior, other_modes=tuple(others))
+    return kept
+
+
+def with_modes(main: Peak, others: Iterable[Peak]) -> DenseTarget:
+    """The target whitened at `main`, with the other peaks as modes for a sampler to jump to."""
+    target = main.target
+    modes = [
+        Mode(
+            target.coordinates(peak.target.center - target.center),
+            target.coordinates(peak.target.root),
+            peak.log_mass - main.log_mass,
+        )
+        for peak in others
+    ]
+    return replace(target, other_modes=tuple(modes))
 
 
 def mixture_variants(prior: JointPrior, most: int = limits.MIXTURE_COMBINATIONS, where: str = "") -> list[JointPrior]:

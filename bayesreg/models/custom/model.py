@@ -19,7 +19,8 @@ from ...targets.likelihood import Likelihood, pack
 from ..base import Model
 from . import bridge
 from .parameters import check_signature, read_priors
-from .target import CustomTarget, Survey, scaled, survey, unidentified
+from .search import Findings, Search
+from .target import CustomTarget, scaled, unidentified
 
 _WITHIN_REACH, _WORTH_A_NOTE = 6.0, 20.0
 """Distances from the posterior's centre, in its standard deviations."""
@@ -106,17 +107,30 @@ class CustomModel(Model):
         best = rest[np.argsort(-values[rest], kind="stable")[: count // 2]]
         return list(points[list(dict.fromkeys([*first, *best, *rest]))[: len(self.initial) + count]])
 
-    def _candidates(self) -> Floats:
-        rng, bounds = np.random.default_rng(0), self.joint.bounds
+    def _draws(self, n: int, rng: np.random.Generator) -> Floats:
+        """From the priors, in pairs. Under an improper prior they are of every size, and a pair has opposite signs."""
+        bounds = self.joint.bounds
         free = np.isinf(bounds[0]) & np.isinf(bounds[1])
-        theta = rng.standard_normal((50, len(free))) * np.geomspace(0.5, np.where(free, 1000, 5), 50)
-        theta = np.vstack([np.zeros(len(free)), theta, -theta])
-        draws = np.array([natural(column, *pair)[0] for column, pair in zip(theta.T, bounds.T)]).T
-        plain = draws[0].copy()
+        theta = rng.standard_normal((n // 2, len(free))) * np.geomspace(0.5, np.where(free, 1000, 5), n // 2)
+        draws = self._natural(np.vstack([theta, -theta]))
         for a in self.joint.assignments:
             if a.prior.proper:
                 with np.errstate(all="ignore"):
                     draws[:, a.indices] = a.prior.sample(len(draws), rng).reshape(len(draws), -1)
+        return draws
+
+    def _unconstrained_draws(self, n: int, rng: np.random.Generator) -> Floats:
+        with np.errstate(all="ignore"):
+            theta = unconstrained(self._draws(n, rng), self.joint.bounds)
+        return np.where(np.isfinite(theta), theta, 0.0)
+
+    def _natural(self, theta: Floats) -> Floats:
+        return np.array([natural(column, *pair)[0] for column, pair in zip(theta.T, self.joint.bounds.T)]).T
+
+    def _candidates(self) -> Floats:
+        bounds = self.joint.bounds
+        free = np.isinf(bounds[0]) & np.isinf(bounds[1])
+        draws, plain = self._draws(100, np.random.default_rng(0)), self._natural(np.zeros((1, len(free))))[0]
         centre = np.median(draws, axis=0)
         centre = np.where(free | (np.abs(unconstrained(centre, bounds)) < 50), centre, plain)  # As under a vague gamma.
         points = np.vstack([*(self.with_values(centre, values) for values in self.initial), centre, plain, draws])
@@ -160,15 +174,16 @@ class CustomModel(Model):
         ))  # fmt: skip
 
     @functools.cached_property
-    def survey(self) -> Survey:
+    def findings(self) -> Findings:
         with serial(), one_blas_thread():
-            found = survey([self.target_at(x, self.joint) for x in self.starts()])
+            starts = [self.target_at(x, self.joint) for x in self.starts()]
+            found = Search(starts, self._unconstrained_draws).run(len(self.initial))
         if not found.unbounded.any():
             self._judge_failures(found.target.center, found.target.root, _WITHIN_REACH / 2, 0.0)
         return found
 
     def target(self, prior: JointPrior) -> Target:
-        return self.survey.target
+        return self.findings.target
 
     def _judge_failures(self, centre: Floats, root: Floats, reach: float, worth_a_note: float) -> None:
         """Samplers try points far out, where any formula overflows. A failure matters if the posterior comes near."""
@@ -189,10 +204,10 @@ class CustomModel(Model):
     @functools.cached_property
     def _unidentified(self) -> Bools:
         with serial():
-            return unidentified(self.survey.target)
+            return unidentified(self.findings.target)
 
     def review(self, prior: JointPrior, x: Floats) -> None:
-        target, unbounded, _ = self.survey
+        target, unbounded, _, _ = self.findings
         if unbounded.any():
             return
         theta = unconstrained(x, prior.bounds)
@@ -211,13 +226,13 @@ class CustomModel(Model):
         return listing(np.array(self.joint.names)[which])
 
     def complaints(self, chains: Floats) -> list[str]:
-        target, unbounded, _ = self.survey
+        target, unbounded, doubt, _ = self.findings
         if unbounded.any():
             return [f"the posterior seems improper, since it does not fall off in {self._names(unbounded)}"]
         loose = self._unidentified & target.elongated
         if loose.any():
             return [f"the data identify only a combination of {self._names(loose)}, which wander over their priors"]
-        return []
+        return [doubt] if doubt else []
 
     def information(self) -> dict[str, Any]:
         function = self.function

@@ -23,7 +23,10 @@ from ..links import Link
 from ..regression import Regression
 from . import components, likelihood
 from .likelihood import Layout, Parts
-from .search import Scale, search
+from .search import Scale, Search
+
+_MOST_STARTS = 12
+"""Each costs a climb, and a component of the proposal if it leads to a mode."""
 
 
 class LabelledMixture(Regression):
@@ -159,7 +162,8 @@ class LabelledMixture(Regression):
     @functools.cached_property
     def _found(self) -> tuple[Floats, Bools]:
         """Rough maxima that come near the highest sound one, and which are sound."""
-        parts, loglike = search(self.layout, self.distribution, self.link, self.single, self.distinct, self.scale)
+        search = Search(self.layout, self.distribution, self.link, self.single, self.distinct, self.scale)
+        parts, loglike = search.run(lambda parts: self._sound(self.layout.join(parts)))
         x = self.layout.join(self._sorted(parts, "mean"))
         sound = self._sound(x)
         near = loglike >= loglike[np.argmax(sound)] - 20 - 0.005 * self.distinct.freq.sum()
@@ -207,7 +211,7 @@ class LabelledMixture(Regression):
 
     def starts(self) -> list[Floats]:
         x, sound = self._found
-        parts = self.layout.split(np.vstack([x[sound][:6], x[~sound][:2]]))
+        parts = self.layout.split(np.vstack([x[sound][:_MOST_STARTS], x[~sound][:2]]))
         least = 0.2 * self.narrow_variance if self.dispersion else 0.0
         return list(self.layout.join(parts._replace(phi=np.maximum(parts.phi, least))))
 

@@ -1,17 +1,28 @@
 """Where a mixture's likelihood has its maxima: EM from many splits of the data at once."""
 
+import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats, Ints
+from ...arrays import Bools, Floats, Ints
 from ...targets.columns import Columns, invert_upper
+from ...targets.modes import NEGLIGIBLE
 from ..distributions import Distribution
 from ..links import Link
 from .components import Distinct
 from .likelihood import Layout, Parts
 
-_ROWS, _EXTREMES, _ROUNDS = 800, 40, (8, 16, 32)
+_ROWS, _EXTREMES = 800, 40
+_ROUNDS = (8, 16, 32)
+"""EM's iterations between one thinning of the starts and the next."""
+_SAME_MEMBERS = 0.07
+"""Starts whose components differ in less than this share of their members are on their way to one maximum."""
+_HOPELESS = 20.0
+"""After a round, a start this far below the best log likelihood, and a little more for each row, will not catch up."""
+_MOST_LEFT, _MOST_MOVES = 8, 120
+"""The maxima that are left again, and the ways of leaving each: they bound the time with many components."""
 
 
 class Scale(NamedTuple):
@@ -22,54 +33,111 @@ class Scale(NamedTuple):
     spread: float
 
 
-def search(
-    layout: Layout, distribution: Distribution, link: Link, columns: Columns, distinct: Distinct, scale: Scale
-) -> tuple[Parts, Floats]:
-    """Rough and distinct maxima, the highest first, and their log likelihoods up to a constant.
+class Fits(NamedTuple):
+    """Where EM has got to, by start and then component."""
 
-    `columns` are one component's. Large data are stood in for by a weighted sample that keeps their extremes.
-    """
-    unit_basis = columns.matrix @ invert_upper(columns.root)
-    response, share = scale.eta - columns.offset, distinct.freq / distinct.freq.sum()
-    residual = response - unit_basis @ ((share * response) @ unit_basis)
-    rows, count = _sample(residual, distinct.freq, max(_ROWS, 20 * layout.k * layout.p))
-    basis, offset = unit_basis[rows], columns.offset[rows]
-    statistics = [column[rows] for column in distinct.statistics]
-    centre = (share * (scale.typical - columns.offset)) @ unit_basis
+    beta: Floats
+    phi: Floats
+    sizes: Floats
+    joint: Floats
+    """By row too, the log of the component's weight times its density."""
+    loglike: Floats
+    level: Floats
+    """Rises with the component's mean."""
 
-    def terms(eta: Floats) -> Any:
-        return distribution.row((eta, 1.0) if link.name == "identity" else link.inverse(eta), *statistics, 1.0)
+    def take(self, starts: Ints) -> Fits:
+        return Fits(*(part[starts] for part in self))
 
-    member = _splits(residual[rows], basis, count, layout.k)
-    eta, phi = scale.eta[rows], np.full((1, 1, 1), 1e-6 * scale.spread**2 if layout.dispersions else 1.0)
-    with np.errstate(all="ignore"):
-        _, score, weight, _ = terms(eta)
+    def distinct(self, count: Floats) -> Ints:
+        """The starts, best first, that differ from every better one in the members of some component."""
+        held = np.take_along_axis(_memberships(self.joint) * count, np.argsort(self.level)[..., None], axis=1)
+        sizes, keep = held.sum(axis=2), list[int]()
+        for start in np.argsort(-np.nan_to_num(self.loglike, nan=-np.inf).round(6), kind="stable"):
+            moved = np.abs(held[keep] - held[start]).sum(axis=2) / (sizes[keep] + sizes[start] + 0.1)
+            if not keep or (np.isfinite(self.loglike[start]) and moved.max(axis=1).min() > _SAME_MEMBERS):
+                keep.append(start)
+        return np.array(keep)
+
+
+class Search:
+    """`columns` are one component's. Large data are stood in for by a weighted sample that keeps their extremes."""
+
+    def __init__(
+        self, layout: Layout, distribution: Distribution, link: Link, columns: Columns, distinct: Distinct, scale: Scale
+    ) -> None:
+        self.layout, self.distribution, self.link, self.scale = layout, distribution, link, scale
+        self.from_basis = invert_upper(columns.root)
+        unit_basis = columns.matrix @ self.from_basis
+        response, share = scale.eta - columns.offset, distinct.freq / distinct.freq.sum()
+        residual = response - unit_basis @ ((share * response) @ unit_basis)
+        rows, self.count = _sample(residual, distinct.freq, max(_ROWS, 20 * layout.k * layout.p))
+        self.basis, self.offset, self.residual = unit_basis[rows], columns.offset[rows], residual[rows]
+        self.statistics, self.eta = [column[rows] for column in distinct.statistics], scale.eta[rows]
+        self.centre = (share * (scale.typical - columns.offset)) @ unit_basis
+
+    def run(self, sound: Callable[[Parts], Bools]) -> tuple[Parts, Floats]:
+        """Rough and distinct maxima, the highest first, and their log likelihoods up to a constant.
+
+        Each `sound` maximum that comes near the highest is left again, by moving each component to each cluster.
+        """
+        with np.errstate(all="ignore"):
+            fits = self._em(_splits(self.residual, self.basis, self.count, self.layout.k))
+            clusters, left = _clusters(self.residual, self.count, 2 * self.layout.k + 2), list[float]()
+            while len(left) < _MOST_LEFT:
+                usable = np.flatnonzero(sound(self._parts(fits)))
+                near = usable[fits.loglike[usable] > fits.loglike[usable[:1]] - NEGLIGIBLE]
+                fresh = [start for start in near if all(abs(fits.loglike[start] - value) > 0.05 for value in left)]
+                if not fresh:
+                    break
+                left.append(fits.loglike[fresh[0]])
+                more = self._em(_moves(fits.joint[fresh[0]], clusters), fits.loglike[near[0]])
+                fits = Fits(*map(np.concatenate, zip(fits, more)))
+                fits = fits.take(fits.distinct(self.count))
+        return self._parts(fits), fits.loglike
+
+    def _parts(self, fits: Fits) -> Parts:
+        return Parts(fits.beta @ self.from_basis.T, fits.phi, fits.sizes / fits.sizes.sum(axis=1, keepdims=True))
+
+    def _terms(self, eta: Floats) -> Any:
+        mean = (eta, 1.0) if self.link.name == "identity" else self.link.inverse(eta)
+        return self.distribution.row(mean, *self.statistics, 1.0)
+
+    def _em(self, member: Floats, best: float = -np.inf) -> Fits:
+        """From memberships by start, component and row. Starts that stay far below `best` are given up."""
+        layout, scale, basis, offset, count = self.layout, self.scale, self.basis, self.offset, self.count
+        eta, phi = self.eta, np.full((1, 1, 1), 1e-6 * scale.spread**2 if layout.dispersions else 1.0)
+        _, score, weight, _ = self._terms(eta)
         for iterations in _ROUNDS:
             for _ in range(iterations):
                 held = member * count
                 ridge = phi / scale.spread**2
                 gram = (basis.T * (held * weight)[..., None, :]) @ basis + ridge[..., None] * np.eye(layout.p)
-                total = (held * (weight * (eta - offset) + score)) @ basis + ridge * centre
+                total = (held * (weight * (eta - offset) + score)) @ basis + ridge * self.centre
                 beta = np.linalg.solve(gram + 1e-12 * gram * np.eye(layout.p), total[..., None])[..., 0]
                 eta = beta @ basis.T + offset
                 eta = eta if layout.dispersions else np.clip(eta, scale.eta.min() - 8, scale.eta.max() + 3)
-                value, score, weight, _ = terms(eta)
+                value, score, weight, _ = self._terms(eta)
                 sizes = held.sum(axis=2, keepdims=True) + 1e-3
                 if layout.dispersions:
                     over = (1, 2) if layout.dispersions == 1 else 2
                     phi = -2 * (held * value).sum(axis=over, keepdims=True) / sizes.sum(axis=over, keepdims=True)
-                    phi = np.broadcast_to(np.maximum(phi, 1e-24 * scale.spread**2), sizes.shape)
-                member = value / phi + np.log(sizes / np.sqrt(phi))
-                top = member.max(axis=1, keepdims=True)
-                member = np.exp(member - top)
-                sums = member.sum(axis=1, keepdims=True)
-                member /= sums
-            loglike = (top + np.log(sums))[:, 0] @ count
-            keep = _distinct(member * count, eta @ count, loglike)
-            member, eta, score, beta, sizes, loglike = (v[keep] for v in (member, eta, score, beta, sizes, loglike))
-            phi, weight = (v[keep] if np.ndim(v) == 3 and len(v) > 1 else v for v in (phi, weight))
-    weights = sizes[..., 0] / sizes.sum(axis=1)
-    return Parts(beta @ invert_upper(columns.root).T, np.broadcast_to(phi[..., 0], weights.shape), weights), loglike
+                    phi = np.maximum(phi, 1e-24 * scale.spread**2)
+                phi = np.broadcast_to(phi, sizes.shape)
+                joint = value / phi + np.log(sizes / np.sqrt(phi))
+                member = _memberships(joint)
+            loglike = (joint.max(axis=1) - np.log(member.max(axis=1))) @ count
+            fits = Fits(beta, phi[..., 0], sizes[..., 0], joint, loglike, eta @ count)
+            keep = fits.distinct(count)
+            keep = keep[: max(np.count_nonzero(loglike[keep] > best - _HOPELESS - 0.02 * count.sum()), 1)]
+            member, eta, score, phi = member[keep], eta[keep], score[keep], phi[keep]
+            weight = weight[keep] if np.ndim(weight) == 3 else weight
+        return fits.take(keep)
+
+
+def _memberships(joint: Floats) -> Floats:
+    member = np.exp(joint - joint.max(axis=-2, keepdims=True))
+    member /= member.sum(axis=-2, keepdims=True)
+    return np.asarray(member)
 
 
 def _sample(residual: Floats, count: Floats, size: int) -> tuple[Ints, Floats]:
@@ -113,12 +181,32 @@ def _splits(residual: Floats, basis: Floats, count: Floats, k: int) -> Floats:
     return (np.array(labels)[:, None, :] == np.arange(k)[:, None]) + 1e-6
 
 
-def _distinct(held: Floats, level: Floats, loglike: Floats) -> Ints:
-    """The starts, best first, that differ from every better one in the members of some component."""
-    held = np.take_along_axis(held, np.argsort(level, axis=1)[..., None], axis=1)
-    sizes, keep = held.sum(axis=2), list[int]()
-    for start in np.argsort(-np.nan_to_num(loglike, nan=-np.inf), kind="stable"):
-        moved = np.abs(held[keep] - held[start]).sum(axis=2) / (sizes[keep] + sizes[start] + 0.1)
-        if not keep or (np.isfinite(loglike[start]) and moved.max(axis=1).min() > 0.07):
-            keep.append(start)
-    return np.array(keep)
+def _clusters(residual: Floats, count: Floats, most: int) -> list[slice]:
+    """Runs of the sorted residuals, made by always cutting the run in which a cut explains most."""
+
+    def best_cut(start: int, stop: int) -> tuple[float, int]:
+        weights = count[start:stop]
+        sums = np.cumsum(weights * (residual[start:stop] - np.average(residual[start:stop], weights=weights)))[:-1]
+        below = np.cumsum(weights)[:-1]
+        explained = sums**2 * weights.sum() / (below * (weights.sum() - below))
+        return (float(explained.max()), start + 1 + int(explained.argmax())) if len(explained) else (0.0, start)
+
+    runs = {(0, len(residual)): best_cut(0, len(residual))}
+    while len(runs) < min(most, len(residual)):
+        start, stop = max((run for run in runs if run[1] - run[0] > 1), key=lambda run: runs[run])
+        cut = runs.pop((start, stop))[1]
+        runs |= {run: best_cut(*run) for run in ((start, cut), (cut, stop))}
+    return [slice(*run) for run in runs]
+
+
+def _moves(joint: Floats, clusters: list[slice]) -> Floats:
+    """First memberships in which one component leaves its rows to the others, and takes a cluster."""
+    pairs = list(itertools.product(range(len(joint)), clusters))
+    moves = []
+    for pick in np.random.default_rng(0).permutation(len(pairs))[:_MOST_MOVES]:
+        component, cluster = pairs[pick]
+        moved = joint.copy()
+        moved[component], moved[:, cluster] = -np.inf, -np.inf
+        moved[component, cluster] = 0.0
+        moves.append(_memberships(moved) + 1e-6)
+    return np.array(moves)

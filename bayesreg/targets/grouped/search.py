@@ -4,6 +4,7 @@ At z = 0 for all but the spreads, the target is Laplace's approximation to the s
 search alternates: the effects' mode given the spreads, then the spreads' centre given the effects' approximation.
 """
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from ...errors import ModelError
 from ...priors.density import natural, unconstrained
 from ...priors.joint import JointPrior
 from ..dense import DenseTarget
-from ..likelihood import WEIGHT
+from ..likelihood import SCORE, WEIGHT
 from . import stages
 from .factors import Factor, nested, pack_effects
 from .kernels import KNOTS, Layout
@@ -26,6 +27,13 @@ from .target import GroupedTarget
 _WEIGHT_POWERS = {"Dispersion": 1.0, "Scale": 2.0}
 """The auxiliaries that divide the working weights, and by what power."""
 _OFFSETS = np.sinh(np.linspace(-11.3, 11.3, 55)) / 1000
+_FAR = 20.0
+"""A change in the predictor after which a likelihood that levels off has done so."""
+_FEW_HELD = 10
+"""Each level that the data hold on both sides thins an SD's tail by one power. With more than these it is light."""
+_TAIL_STEPS = np.array([0.3, 0.6, 1, 1.5, 2, 3, 4, 5, 6.5, 8, 11, 15])
+_FADING_SHARE = 0.15
+"""Small, so that the weights hardly change until the SD is a few times its median."""
 
 
 def dispersion_index(prior: JointPrior, base: int) -> list[int]:
@@ -63,6 +71,25 @@ class Search:
         target = GroupedTarget(dense.likelihood, prior, dense.predictor, self.to_basis, self.effects, layout, built)
         return target, theta, laplace.b
 
+    def profile(self, centre: Floats, j: int, steps: Floats, depth: float) -> tuple[Floats, Floats]:
+        """Laplace's log marginal density of spread `j`, at 0 and at `steps` to either side of `centre`.
+
+        Returns the steps in order, and the values. A side ends where it overflows, or is `depth` below the centre.
+        """
+        values: dict[float, float] = {}
+        for side in (np.append(0.0, steps), -steps):
+            theta, b = centre.copy(), np.zeros(sum(factor.size for factor in self.problem.factors))
+            for step in side:
+                theta[j], value = centre[j] + step, -np.inf
+                with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
+                    there, theta, b = self.at(theta, b)
+                    value = there.log_density(np.zeros((1, there.dim)))[0][0] + there.log_volume
+                if not values.get(0.0, -np.inf) - depth < value < np.inf:
+                    break
+                values[step] = value
+        points = sorted(values)
+        return np.array(points), np.array([values[point] for point in points])
+
 
 def whiten(
     dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, start: Floats, absorbed: Ints | None
@@ -85,7 +112,48 @@ def whiten(
         if (np.abs(move) < np.maximum(0.4 * np.linalg.norm(layout.mix * (above - below), axis=1), 0.02)).all():
             break
         theta[spreads] += move
-    return _stretched(replace(target, layout=layout), search.problem, search.joint)
+    target = replace(target, layout=layout)
+    if (sd := _unheld_sd(search.problem, theta[: dense.dim], b)) is not None:
+        target = _fading(search, target, theta, sd)
+    return _stretched(target, search.problem, search.joint)
+
+
+def _unheld_sd(problem: Problem, theta: Floats, b: Floats) -> int | None:
+    """The SD of a factor most of whose levels have a likelihood that falls on one side only, as with no events."""
+    scores = problem.transposed @ problem.likelihood(theta, b)[1][SCORE]
+    fewest, found = _FEW_HELD + 1, None
+    for factor in problem.factors:
+        own = factor.start - problem.head + factor.width * np.arange(len(factor.levels))
+        size, level_off = np.sqrt(np.mean(factor.matrix[:, 0] ** 2)), np.zeros(len(own), bool)
+        for side in (-1, 1):
+            rising, moved = side * scores[own] > 0, b.copy()
+            moved[own[rising]] += side * _FAR / size
+            value, out, _ = problem.likelihood(theta, moved)
+            if value > -np.inf:
+                level_off |= rising & (np.abs(problem.transposed @ out[SCORE])[own] < 1e-3 * np.abs(scores[own]))
+        if (held := np.count_nonzero(~level_off)) < min(fewest, len(own) / 2):
+            fewest, found = held, int(factor.places[0, 0])
+    return found
+
+
+def _fading(search: Search, target: GroupedTarget, theta: Floats, sd: int) -> GroupedTarget:
+    """With working weights that fall as parameter `sd` grows, so that the effects grow with it.
+
+    Fixed weights would hold every effect near its mode, and leave the SD's tail dozens of units out in z. They also
+    make that tail look light, so its spline comes from approximations made afresh along it.
+    """
+    layout, count = target.layout, len(target.layout.splines)
+    points, values = search.profile(theta, sd, _TAIL_STEPS, 40.0)
+    if len(points) < 3:
+        return target
+    first = np.argsort(layout.order[:count] != sd, kind="stable")
+    splines, centres = layout.splines[first], layout.spread_center[first]
+    splines[0], centres[0] = _normal_scores(points, values), theta[sd]
+    layout = layout._replace(
+        order=np.concatenate([layout.order[first], layout.order[count:]]), splines=splines, spread_center=centres,
+        mix=np.eye(count), dispersion=(_FADING_SHARE, 2.0),
+    )  # fmt: skip
+    return replace(target, layout=layout)
 
 
 def _weight_law(laplace: Laplace, dispersion: list[int]) -> tuple[float, float]:

@@ -5,7 +5,6 @@ grows to allow it, or the dispersion does. No chain crosses from one to the othe
 coordinates of its own, as the components of a Mixture prior do. Any cut is exact, and a good one mixes well.
 """
 
-import contextlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -22,7 +21,7 @@ from .factors import Factor
 from .search import Search, dispersion_index, whiten
 from .target import GroupedTarget
 
-_STEPS = np.arange(0.0, 9.0, 0.6)
+_STEPS = np.arange(0.6, 9.0, 0.6)
 _LEAST_DIP, _NEGLIGIBLE = 1.0, 20.0
 
 
@@ -76,26 +75,14 @@ def _valley(search: Search, target: GroupedTarget, j: int, count: int, conflict:
 
     `count` levels or rows inform it, and the more they are, the more of a mode's height the scan's steps may miss.
     """
-    centre, profile = unconstrained(target.layout.reference, search.prior.bounds), dict[float, float]()
-    reach = _STEPS * (2 if j in search.dispersion else 1)  # A dispersion is on the scale of a variance.
-    margin = _NEGLIGIBLE + 0.4 * count
-    for steps in (reach, -reach[1:]):
-        theta, b = centre.copy(), np.zeros(target.dim - target.head)
-        for step in steps:
-            theta[j], value = centre[j] + step, -np.inf
-            with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
-                there, theta, b = search.at(theta, b)
-                value = there.log_density(np.zeros((1, there.dim)))[0][0] + there.log_volume
-            # The scan ends where it overflows, or falls further than the conflict could ever make up.
-            if not profile.get(0.0, -np.inf) - conflict**2 - margin < value < np.inf:
-                break
-            profile[step] = value
-    if 0.0 not in profile:
+    centre, margin = unconstrained(target.layout.reference, search.prior.bounds), _NEGLIGIBLE + 0.4 * count
+    steps = _STEPS * (2 if j in search.dispersion else 1)  # A dispersion is on the scale of a variance.
+    points, values = search.profile(centre, j, steps, conflict**2 + margin)  # The conflict could make up no more.
+    if 0.0 not in points:
         return []
-    points, values = np.array(sorted(profile.items())).T
     left, right = np.maximum.accumulate(values), np.maximum.accumulate(values[::-1])[::-1]
     other = np.where(points > 0, right, left)  # The height of the side that the search did not find.
-    dip = (np.minimum(left, right) - values) * (other > profile[0.0] - margin)
+    dip = np.where(other > values[points == 0] - margin, np.minimum(left, right) - values, 0.0)
     if dip[cut := dip.argmax()] < _LEAST_DIP:
         return []
     places = [values[:cut].argmax(), cut, cut + values[cut:].argmax()]
