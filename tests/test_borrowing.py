@@ -60,6 +60,7 @@ QUICK = dict(seed=1, nbi=100, nmc=1000)
 WIDE = pd.DataFrame({"age": rng.normal(60, 10, 240), "arm": [0, 1] * 120, "g": list("abc") * 80})
 WIDE = WIDE.assign(y=rng.gamma(9, size=240), t=rng.exponential(size=240), cause=rng.integers(0, 3, 240), one=1)
 WIDE = WIDE.assign(sick=np.where(WIDE.cause == 1, "Y", "N"), flag=WIDE.cause == 1, time=WIDE.t, years=WIDE.y)
+WIDE["age now"] = WIDE.age
 BINARY, HAZARDS = dict(family="binomial"), dict(family=families.Piecewise([1]))
 
 
@@ -84,6 +85,9 @@ def borrow(earlier, later, parameters=None, before=None, after=None, wrap=lambda
         ("definition of scale", ("y ~ scale(age)", "y ~ scale(age)", "scale(age)")),
         ("definition of center", ("y ~ center(age)", "y ~ center(age)")),
         ("definition of bs", ("y ~ bs(age, df=4)", "y ~ bs(age, df=4)")),
+        ("definition of bs", ("y ~ bs(`age now`, df=4)", "y ~ bs(`age now`, df=4)")),
+        ("definition of poly", ("y ~ poly(age,2)", "y ~ poly(age,2)")),
+        ("definition of C", ("y ~ C(pd.qcut(age, 3, labels=False))",) * 2),
         ("definition of I", ("y ~ I(age - age.mean())", "y ~ I(age - age.mean())")),
         ("offset", ("cause ~ 1", "cause ~ offset(np.log(t))", None, dict(family="poisson"))),
         ("age at 0 here", ("y ~ 1", "y ~ age")),
@@ -116,6 +120,8 @@ def test_a_refusal_reaches_inside_a_dict_and_a_mixture():
         ("y ~ center(age)", "y ~ center(age) + g", "center(age)"),
         ("y ~ arm", "y ~ arm + age + offset(t)", "arm"),
         ("y ~ g + I(age - 60)", "y ~ C(g) + I(age-60)", "Intercept"),
+        ("y ~ C(age > 60) + np.log(age) + np.where(g == 'a', 'p', 'q')",) * 2,
+        ("y ~ bs(age, knots=[60], lower_bound=0, upper_bound=120)",) * 2,
         ("flag ~ 1", "sick ~ arm", None, BINARY, BINARY | dict(event="Y")),
         ("Surv(t, flag) ~ 1", "Surv(time, sick, censored='N') ~ scale(age)", "Lambda", HAZARDS),
     ],

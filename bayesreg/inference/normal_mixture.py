@@ -16,7 +16,12 @@ _RIDGE = 1e-3
 def slices(values: Floats) -> Floats:
     """Memberships, by part and draw, that put the draws in order of these values."""
     part = np.searchsorted(np.multiply(_CUTS, len(values)), values.argsort().argsort(), "right")
-    return np.eye(len(_CUTS) + 1)[:, part]
+    return _shared(np.eye(len(_CUTS) + 1)[:, part])
+
+
+def _shared(membership: Floats) -> Floats:
+    """Every part keeps a tiny share of every draw, so that its variance is positive."""
+    return np.asarray((membership + 1e-6) / (1 + 1e-6 * len(membership)))
 
 
 def refined(membership: Floats, features: Floats) -> Floats:
@@ -29,8 +34,8 @@ def refined(membership: Floats, features: Floats) -> Floats:
             root = np.linalg.cholesky(cov + _RIDGE * np.eye(len(cov)))
             distances = ((np.linalg.inv(root) @ (features - mean[:, None])) ** 2).sum(axis=0)
             log_densities.append(np.log(shares.sum() / np.diag(root).prod()) - distances / 2)
-        membership = special.softmax(log_densities, axis=0) + 1e-6  # So that every part keeps a share of every draw.
-    return np.asarray(membership / membership.sum(axis=0))
+        membership = _shared(special.softmax(log_densities, axis=0))
+    return membership
 
 
 def weighted_moments(draws: Floats, weights: Floats) -> tuple[Floats, Floats]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Protocol, runtime_checkable
 import numpy as np
 
 from ..design import Design
-from ..design.expressions import evaluate, inside, names_in, plain_name
+from ..design.expressions import evaluate, inside, names_in, parts, plain_name
 from ..design.factors import factor_columns
 from ..errors import ModelError
 from ..options import Options
@@ -179,7 +179,7 @@ def meaning(model: Regression, names: Sequence[str]) -> dict[str, str]:
 def stateful_terms(model: Regression, names: Sequence[str]) -> list[str]:
     """The transforms behind these parameters that take a centre, a scale or knots from the data."""
     behind = {factor for own, held in _factors(model.design, names).values() for factor in own | held}
-    return sorted(behind.intersection(model.design.coding.transform_state))
+    return sorted(f for f in behind if _label(model.design, f) not in model.design.columns and _learnt(model.design, f))
 
 
 def _factors(design: Design, names: Sequence[str]) -> dict[str, tuple[set[str], set[str]]]:
@@ -214,7 +214,7 @@ def _columns(design: Design, expression: str) -> list[str]:
 def _label(design: Design, factor: str) -> str:
     """`g`, `C(g)` and `C(g, contrasts)` are one covariate."""
     arguments = inside(factor, "C")
-    return (arguments and plain_name(arguments.split(",")[0].strip())) or factor
+    return (arguments and plain_name(parts(arguments, ",")[0])) or factor
 
 
 def _reference(design: Design, factor: str) -> str | None:
@@ -265,19 +265,18 @@ def _learnt(design: Design, factor: str) -> str:
 
 
 def _depends_on_other_rows(design: Design, factor: str) -> bool:
-    """As I(x - x.mean()) does, whose value changes when a row is taken alone."""
+    """As I(x - x.mean()) and pd.qcut(x, 3) do, whose values change when a row is taken alone."""
+    expression = parts(inside(factor, "C") or factor, ",")[0]
     scope, columns = design.spec.scope, {name: design.columns[name] for name in _columns(design, factor)}
     try:
-        together = np.asarray(evaluate(factor, columns, design.size, scope, {}), float)
-    except ModelError, TypeError, ValueError:  # A basis or levels, which are described by their own state.
-        return False
-    for row in {int(together.argmin()), int(together.argmax())}:
-        try:
-            alone = evaluate(factor, {name: values[row : row + 1] for name, values in columns.items()}, 1, scope, {})
-        except ModelError:
-            return True
-        if not np.allclose(np.asarray(alone, float), together[row]):
-            return True
+        together = np.asarray(evaluate(expression, columns, design.size, scope, {}))
+        for row in {int(together.argmin()), int(together.argmax())}:
+            one = {name: values[row : row + 1] for name, values in columns.items()}
+            alone = np.asarray(evaluate(expression, one, 1, scope, {}))[0]
+            if alone != together[row] and not (together.dtype.kind == "f" and np.isclose(alone, together[row])):
+                return True
+    except ModelError:  # It needs more rows than one, or is a basis whose knots are not known.
+        return True
     return False
 
 
