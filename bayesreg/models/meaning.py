@@ -275,7 +275,7 @@ def _depends_on_other_rows(design: Design, factor: str) -> bool:
             alone = np.asarray(evaluate(expression, one, 1, scope, {}))[0]
             if alone != together[row] and not (together.dtype.kind == "f" and np.isclose(alone, together[row])):
                 return True
-    except ModelError:  # It needs more rows than one, or is a basis whose knots are not known.
+    except ModelError, TypeError:  # It needs more rows than one, or is a basis whose knots are not known.
         return True
     return False
 
