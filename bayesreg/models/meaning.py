@@ -176,12 +176,6 @@ def meaning(model: Regression, names: Sequence[str]) -> dict[str, str]:
     return settings
 
 
-def stateful_terms(model: Regression, names: Sequence[str]) -> list[str]:
-    """The transforms behind these parameters that take a centre, a scale or knots from the data."""
-    behind = {factor for own, held in _factors(model.design, names).values() for factor in own | held}
-    return sorted(f for f in behind if _label(model.design, f) not in model.design.columns and _learnt(model.design, f))
-
-
 def _factors(design: Design, names: Sequence[str]) -> dict[str, tuple[set[str], set[str]]]:
     """For each parameter, the factors whose effect it is (a baseline has none), and those that it holds at zero."""
     coding = design.coding
