@@ -244,6 +244,31 @@ def test_a_balanced_layout_in_closed_form(ratio):
     np.testing.assert_allclose(table.Estimate[1:] ** 2, [within, y.mean(axis=1).var() - within / 5], 1e-4)
 
 
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+def test_data_that_fix_each_effect(family):
+    """The effects are then a normal sample, whose mean and SD have the textbook estimates and errors."""
+    rng = np.random.default_rng(1)
+    mean = np.exp(14 + 0.7 * rng.normal(size=(20, 1))) * np.ones(15)
+    y = rng.poisson(mean) if family == "poisson" else mean * np.exp(1e-3 * rng.normal(size=mean.shape))
+    result = fit("y ~ (1 | g)", dict(y=y.ravel(), g=np.arange(300) // 15), family=family, link="log")
+    effects = np.log(y.mean(axis=1))
+    expected = [[effects.mean(), effects.std() / 20**0.5], [effects.std(), effects.std() / 40**0.5]]
+    found = result.tables["ParameterEstimates"].loc[["Intercept", "sd(g)"], ["Estimate", "StdErr"]]
+    np.testing.assert_allclose(found, expected, 1e-3)
+
+
+def test_a_group_of_zeros_takes_its_higher_mode():
+    """From an effect of 0 the zeros all look extra, but a very low mean explains them much better."""
+    rng = np.random.default_rng(1)
+    y = rng.poisson(np.exp(3 + 1.5 * rng.normal(size=(20, 1))), (20, 12)) * (rng.random((20, 12)) > 0.2)
+    y[0] = 0
+    result = fit("y ~ (1 | g)", dict(y=y.ravel(), g=np.arange(240) // 12), family="zip")
+    intercept, extra, sd = result.tables["ParameterEstimates"].Estimate
+    b = np.linspace(-10, 10, 2001)
+    heights = 12 * np.log(extra + (1 - extra) * np.exp(-np.exp(intercept + b))) - (b / sd) ** 2 / 2
+    assert result.model.ml.x[3] == pytest.approx(b[heights.argmax()], abs=0.01) and heights.argmax() < 700
+
+
 def test_an_sd_of_zero():
     # glmmTMB(cbind(incidence, size - incidence) ~ period + (1 | herd), cbpp, family = betabinomial)
     with pytest.warns(ModelWarning, match=r"on the boundary: sd\(herd\) is 0"):

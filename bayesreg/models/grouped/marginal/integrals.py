@@ -16,7 +16,11 @@ from .elimination import Plan, Precision
 AT_MODE = 1e-17
 """The Newton decrement at which the effects are at their mode. Differences of the gradient need it this small."""
 NEAR_MODE = 1e-8
-"""Below this decrement a step gains less than the value's rounding error, and progress may stop."""
+"""Below this decrement, it is rounding error that stops the progress."""
+SMALL_CHANGE = 1e-4
+"""In a log likelihood. With counts in the millions, its rounding error comes near this."""
+SCAN_STEP, SCAN_STEPS = 0.2, 20
+"""Other modes are sought this many steps to each side of a level's effect, in SDs."""
 
 
 class Values(NamedTuple):
@@ -40,6 +44,10 @@ class Integral(Protocol):
     def __call__(self, values: Values) -> Evaluation:
         """Raises `LinAlgError` where the integral cannot be computed."""
 
+    def move_to_higher_modes(self, values: Values) -> bool:
+        """Whether the effects have a higher mode than the one in use. If so, it is used from now on."""
+        return False
+
 
 class NormalRows(NamedTuple):
     """A normal response with the identity link. A row may pool observations. Its variance is dispersion / weight."""
@@ -52,7 +60,7 @@ class NormalRows(NamedTuple):
     constant: float
 
 
-class NormalIntegral:
+class NormalIntegral(Integral):
     """Exact, and with the coefficients profiled out. The dispersion is the one auxiliary, or else 1."""
 
     def __init__(self, rows: NormalRows, columns: Columns, plan: Plan) -> None:
@@ -102,7 +110,7 @@ type Curving = Callable[[Point, Sequence[Floats], Floats], Curvature]
 """Gives H at a point, for some roots and `Mode.prior`."""
 
 
-class LaplaceIntegral:
+class LaplaceIntegral(Integral):
     """The effects' conditional distribution is taken as normal about its mode. Each search starts from the last."""
 
     def __init__(
@@ -115,10 +123,11 @@ class LaplaceIntegral:
 
     def __call__(self, values: Values) -> Evaluation:
         effects, roots = self.effects, values.roots
-        (u, point, value, _, _), curvature = self.mode(values)
+        (u, point, value, slope, _), curvature = self.mode(values)
         slopes = curvature.slopes()
         # The determinant also changes because the mode moves. One solve gives that part for every parameter.
-        pull = -curvature.solve(effects.times([root.T for root in roots], effects.transposed @ slopes.eta))
+        # It takes in what is left of the slope too, which precise data would magnify into a large error.
+        pull = curvature.solve(slope - effects.times([root.T for root in roots], effects.transposed @ slopes.eta))
         moved = point.along(effects.predictor(roots, pull))
         by_eta = point.score - slopes.eta + moved.score
         direct, indirect = (
@@ -133,8 +142,8 @@ class LaplaceIntegral:
         """The log density of u without its constant, its derivative, and minus its second derivative."""
         return -float(u @ u) / 2, -u, np.ones(len(u))
 
-    def mode(self, values: Values) -> tuple[Mode, Curvature]:
-        """Newton's method. H is costly, so an old one serves for as long as it makes quick progress."""
+    def _conditional(self, values: Values) -> Callable[[Floats], Mode]:
+        """The effects' conditional density, as a function of u."""
         effects, roots = self.effects, values.roots
         fixed, transposed = self.columns.offset + self.columns.matrix @ values.beta, [root.T for root in roots]
 
@@ -144,9 +153,41 @@ class LaplaceIntegral:
             slope = slope + effects.times(transposed, effects.transposed @ point.score)
             return Mode(u, point, point.value + value, slope, prior)
 
-        here, curvature, last = at(self._u), self._curvature, np.inf
-        if not here.value > self.likelihood.evaluate(fixed, values.aux)[0]:
-            here = at(np.zeros(effects.size))
+        return at
+
+    def move_to_higher_modes(self, values: Values) -> bool:
+        """A level with only zeros, say, may have a very low mean, or an ordinary mean and all its zeros extra.
+
+        All the levels of a factor move together, and each one's gain is the integral of its own slope.
+        """
+        if self.likelihood.log_concave:
+            return False
+        at, effects = self._conditional(values), self.effects
+        here = at(self._u)
+        u = here.u.copy()
+        for f, root in enumerate(values.roots):
+            direction = np.zeros(effects.size)
+            effects.split(direction)[f][..., 0] = axis = root[0] / (np.linalg.norm(root[0]) or 1.0)
+            best, shift = np.zeros((2, len(effects.factors[f].levels)))
+            for step in (-SCAN_STEP, SCAN_STEP):
+                gain, before = np.zeros((2, len(best)))
+                for distance in step * np.arange(1, SCAN_STEPS + 1):
+                    if not np.isfinite((there := at(here.u + distance * direction)).value):
+                        break
+                    slope = effects.split(there.slope)[f][..., 0] @ axis
+                    gain, before = gain + step * (before + slope) / 2, slope
+                    shift[gain > best] = distance
+                    best = np.fmax(best, gain)
+            effects.split(u)[f][..., 0] += shift[:, None] * axis
+        if not at(u).value > here.value + NEAR_MODE:
+            return False
+        self._u, self._curvature = u, None
+        return True
+
+    def mode(self, values: Values) -> tuple[Mode, Curvature]:
+        """Newton's method. H is costly, so an old one serves for as long as it makes quick progress."""
+        at, roots, curvature, last = self._conditional(values), values.roots, self._curvature, np.inf
+        here = max(at(np.zeros(self.effects.size)), at(self._u), key=lambda start: start.value)
         if not np.isfinite(here.value):
             raise np.linalg.LinAlgError("The likelihood is zero here.")
         for _ in range(100):
@@ -155,16 +196,17 @@ class LaplaceIntegral:
                 curvature, definite = self._definite(here, roots)
             step = curvature.solve(here.slope)
             decrement = float(here.slope @ step)
-            if fresh and definite and (decrement < AT_MODE or last / 4 < decrement < NEAR_MODE):
-                self._u, self._curvature = here.u, curvature
-                return here, curvature
-            better = _step(at, here, step, decrement) if fresh or AT_MODE < decrement < last / 10 else None
+            stalled = decrement > last / 10 and (decrement < NEAR_MODE or not fresh)
+            better = None if stalled or decrement < AT_MODE else _step(at, here, step)
             if better is not None:
                 here, last = better, decrement
-            elif fresh:
-                break
-            else:
+            elif not fresh:
                 curvature = None
+            elif definite and decrement < NEAR_MODE:
+                self._u, self._curvature = here.u, curvature
+                return here, curvature
+            else:
+                break
         raise np.linalg.LinAlgError("The effects have no mode here.")
 
     def _definite(self, here: Mode, roots: Sequence[Floats]) -> tuple[Curvature, bool]:
@@ -177,13 +219,21 @@ class LaplaceIntegral:
         raise np.linalg.LinAlgError("The likelihood has no curvature here.")
 
 
-def _step(at: Callable[[Floats], Mode], here: Mode, step: Floats, decrement: float) -> Mode | None:
+def gains(change: float, slope_before: float, slope_after: float) -> bool:
+    """Whether a step is good, from the change in a log likelihood and the slopes along the step at its two ends.
+
+    A small change may be all rounding error, so it is judged by the slopes, as Hager and Zhang do.
+    """
+    return change > slope_before / 100 or (abs(change) < SMALL_CHANGE and abs(slope_after) < 0.9 * slope_before)
+
+
+def _step(at: Callable[[Floats], Mode], here: Mode, step: Floats) -> Mode | None:
     """Halve a step until it gains."""
-    rounding = NEAR_MODE + 1e-13 * abs(here.value)
-    for length in 0.5 ** np.arange(30):
-        there = at(here.u + length * step)
-        if there.value >= here.value + length * decrement / 10 - rounding:
+    for _ in range(30):
+        there = at(here.u + step)
+        if gains(there.value - here.value, here.slope @ step, there.slope @ step):
             return there
+        step = step / 2
     return None
 
 

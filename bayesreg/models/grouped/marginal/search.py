@@ -6,7 +6,7 @@ import numpy as np
 
 from ....arrays import Bools, Floats
 from .coordinates import Coordinates
-from .integrals import Evaluation, Integral
+from .integrals import Evaluation, Integral, gains
 
 CONVERGED = 1e-10
 """The Newton decrement to aim for: the estimates are then within 1e-5 standard errors of the maximum."""
@@ -14,6 +14,8 @@ NO_LOSS = 1e-7
 """A change in the log likelihood that is too small to matter, and may be rounding."""
 DIFFERENCE = 2e-4
 """The step of a difference of gradients, in standard errors."""
+MOST_ERROR = 0.02
+"""Of the information. Past it the gradient is too rough to show a maximum, or to give standard errors."""
 FLAT = 1e-4
 """Information below this, in a coordinate whose unit is a large change, is none."""
 VAGUE, UNDETERMINED = 10.0, 1e3
@@ -29,6 +31,12 @@ class Position(NamedTuple):
     loglike: float
     gradient: Floats
     evaluation: Evaluation
+
+
+class Information(NamedTuple):
+    matrix: Floats
+    error: float
+    """How far the differences are from symmetric, as a share of the diagonal."""
 
 
 class Maximum(NamedTuple):
@@ -56,8 +64,11 @@ class Search:
         """None if the search from t does not converge."""
         here, guess = self.at(t), self.observations * np.eye(len(t))
         for _ in range(ROUNDS):
-            if here is None or (information := self._information(here, guess)) is None:
+            if here and self.integral.move_to_higher_modes(self.coordinates.values(here.t)):
+                here = self.at(here.t)
+            if here is None or (measured := self._information(here, guess)) is None:
                 return None
+            information, error = measured
             values, vectors = np.linalg.eigh(information)
             sizes = np.maximum(np.abs(values), 1e-9)
             guess = (vectors * sizes) @ vectors.T
@@ -68,11 +79,11 @@ class Search:
                 here = self._settled(reached)
             elif values[0] < -FLAT and (better := self._off_saddle(here, vectors[:, 0])):
                 here = better
-            else:
+            elif error < MOST_ERROR:
                 return self._described(here, information)
         return None
 
-    def _information(self, here: Position, guess: Floats, difference: float = DIFFERENCE) -> Floats | None:
+    def _information(self, here: Position, guess: Floats, difference: float = DIFFERENCE) -> Information | None:
         """Minus the Hessian, by differences along the axes of a guess at it."""
         values, vectors = np.linalg.eigh(guess)
         steps, changes = difference / np.sqrt(np.maximum(values, 100.0)), []
@@ -83,7 +94,9 @@ class Search:
         rotated = np.array(changes) @ vectors / steps[:, None]
         # Of the two estimates of each entry, that from the longer step has less rounding error.
         share = steps[:, None] ** 2 / np.add.outer(steps**2, steps**2)
-        return np.asarray(vectors @ (share * rotated + (share * rotated).T) @ vectors.T)
+        scale = np.sqrt(np.maximum(np.abs(np.diag(rotated)), 1.0))
+        error = np.abs((rotated - rotated.T) / np.outer(scale, scale)).max()
+        return Information(vectors @ (share * rotated + (share * rotated).T) @ vectors.T, error)
 
     def _climb(self, here: Position, information: Floats) -> tuple[Position, Floats]:
         """BFGS. The limit on a step's length doubles for as long as steps of that length gain."""
@@ -107,11 +120,11 @@ class Search:
         return here, information
 
     def _line_search(self, here: Position, step: Floats) -> Position | None:
-        rounding = NO_LOSS / 100 + 1e-13 * abs(here.loglike)
-        for length in 0.3 ** np.arange(12):
-            there = self.at(here.t + length * step)
-            if there and there.loglike >= here.loglike + 0.01 * length * (here.gradient @ step) - rounding:
+        for _ in range(12):
+            there = self.at(here.t + step)
+            if there and gains(there.loglike - here.loglike, here.gradient @ step, there.gradient @ step):
                 return there
+            step = 0.3 * step
         return None
 
     def _settled(self, here: Position) -> Position:
@@ -142,7 +155,9 @@ class Search:
         variances = covariance[others, others]
         if not variances.max() < VAGUE:
             backward = self._information(here, information, -DIFFERENCE)
-            if backward is None or not np.allclose(_inverse(backward, ~on_edge)[others, others], variances, rtol=0.1):
+            if backward is None or not np.allclose(
+                _inverse(backward.matrix, ~on_edge)[others, others], variances, rtol=0.1
+            ):
                 return Maximum(here, on_edge, None)
         return Maximum(here, on_edge, covariance if variances.max() < UNDETERMINED else None)
 
