@@ -43,11 +43,14 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
         shown = [name for name in used if frame[name].nunique() > 1 or (len(frame) == 1 and _levels(design, name))]
     elif rest := [f"{name}={as_text(frame[name].iloc[0])}" for name in used if name not in shown]:
         setting = f"At {', '.join(rest[:5])}{', …' if len(rest) > 5 else ''}"
-    steps = isinstance(model, CoxModel) and not area
     origin = 0.0 if area else float(model.bounds.upper.min(initial=0.0))
     starts = np.maximum(subjects.entry, origin)
     times = np.linspace(starts.min(), subjects.follow_up.max(), 50 if area else 100)
-    times = np.unique(np.concatenate([times, starts, subjects.follow_up, subjects.default_times() if steps else []]))
+    times = np.concatenate([times, starts, subjects.follow_up])
+    if isinstance(model, CoxModel) and not area:  # The curve may jump at an event time.
+        events = subjects.default_times()
+        times = np.concatenate([times, events, np.nextafter(events, -np.inf)])
+    times = np.unique(times)
     values = subjects.restricted_mean(times) if area else subjects.survival(times)
     estimates = {k: bounded_estimates(draws, alpha) for k, draws in values}
     drawn = []
@@ -69,7 +72,7 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
     if subjects.late.any():
         caption += "Each curve is conditional on being alive at its entry.\n"
     xlabel = "Horizon" if area else design.left.parts.get("stop", "Time")
-    return curves(drawn, steps, area, xlabel, caption, alpha)
+    return curves(drawn, area, xlabel, caption, alpha)
 
 
 def _levels(design: Design, name: str) -> list[Any]:

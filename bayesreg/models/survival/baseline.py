@@ -21,14 +21,12 @@ import numpy as np
 import pandas as pd
 
 from ...arrays import Floats, Ints
-from . import cox_kernel
+from . import cox_kernel, curve_kernels
 from .base import MATERIAL_SHIFT
 from .cox import CoxModel
 
 _RARE = 0.01
 """Where a smaller share of those at risk fail together, the three ratios are as good as equal, and Efron's is used."""
-_LOG_RANGE = 600.0
-"""Numbers whose logs are closer than this can be added on their own scale."""
 
 
 class Start(NamedTuple):
@@ -59,56 +57,59 @@ class Hazards(NamedTuple):
     def survival(self, eta: Floats) -> Floats:
         """By draw and time. `eta` is a column."""
         with np.errstate(over="ignore"):
-            alive = np.exp(-np.exp(eta + self.log_cumulative))
+            return self.after_chances(np.exp(-np.exp(eta + self.log_cumulative)), eta)
+
+    def after_chances(self, alive: Floats, eta: Floats) -> Floats:
+        """`alive`, times the chance of outliving the tied times that are not in the proportional part."""
+        if not self.log_chances.size:
+            return alive
+        with np.errstate(over="ignore"):
             chances = np.exp(eta + self.log_chances)
-        if chances.size:
-            spared = 1 / (1 + chances) if self.odds else np.maximum(1 - chances, 0.0)
-            alive *= _from(1.0, np.cumprod(spared, axis=1))[:, self.passed]
-        return np.asarray(alive)
+        each = 1 / (1 + chances) if self.odds else np.maximum(1 - chances, 0.0)
+        return alive * np.column_stack([np.ones(len(each)), np.cumprod(each, axis=1)])[:, self.passed]
 
 
 class Path(NamedTuple):
-    """The baseline from one `Start` on. The event times end the waits that begin at `begin`."""
+    """The baseline from one `Start` on, as a series of waits for the next event. Its logs have a row for each draw."""
 
     begin: Floats
-    time: Floats
+    end: Floats
     log_gradual: Floats
-    log_total: Floats
-    """By draw and event time: the hazard of the wait, and that with any proportional jump."""
+    """By wait: the hazard that builds up during it."""
+    jump_wait: Ints
+    log_jumps: Floats
+    """The proportional hazards that end some waits."""
     chance_time: Floats
     log_chances: Floats
     odds: bool
 
     def at(self, times: Floats) -> Hazards:
-        passed = np.searchsorted(self.time, times, side="right")
-        whole = _from(-np.inf, _log_cumsum(self.log_total[:, : passed.max() + 1]))[:, passed]
-        cumulative = np.logaddexp(whole, self._log_gradual(-np.inf, times, passed))
-        reached = np.searchsorted(self.chance_time, times, side="right")
-        return Hazards(cumulative, self.log_chances[:, : reached.max()], reached, self.odds)
+        wait = np.searchsorted(self.end, times, side="right")
+        fraction = self._fraction(wait, times)
+        cumulative = curve_kernels.log_cumulative(self.log_gradual, self.log_jumps, self.jump_wait, wait, fraction)
+        passed = np.searchsorted(self.chance_time, times, side="right")
+        return Hazards(cumulative, self.log_chances[:, : passed.max()], passed, self.odds)
 
-    def _log_gradual(self, lower: Floats | float, upper: Floats, wait: Ints) -> Floats:
-        """The hazard between two times within each of these waits. There is none after the last event."""
-        inside = wait < len(self.time)
-        wait = np.minimum(wait, len(self.time) - 1)
-        begin = self.begin[wait]
-        length, part = self.time[wait] - begin, upper - np.maximum(lower, begin)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            return self.log_gradual[:, wait] + np.where(inside & (part > 0), np.log(part / length), -np.inf)
+    def _fraction(self, wait: Ints, times: Floats) -> Floats:
+        """How much of its wait has gone by at each time. There is no hazard after the last event."""
+        begin, end = np.append(self.begin, np.inf)[wait], np.append(self.end, np.inf)[wait]
+        fraction, begun = np.zeros(len(times)), times > begin
+        fraction[begun] = (times - begin)[begun] / (end[begun] - begin[begun])
+        return fraction
 
     def areas(self, eta: Floats, entry: float, horizons: Floats) -> Floats:
         """Under the curves from `entry` on, by draw, column of `eta` and horizon."""
-        edges = np.unique(np.concatenate([[entry], self.time[self.time < horizons.max()], horizons[horizons > entry]]))
+        edges = np.unique(np.concatenate([[entry], self.end[self.end < horizons.max()], horizons[horizons > entry]]))
         areas = np.zeros((*eta.shape, len(horizons)))
         if len(edges) < 2:
             return areas
         lower, upper = edges[:-1], edges[1:]
-        hazards, rise = self.at(lower), self._log_gradual(lower, upper, np.searchsorted(self.time, lower, side="right"))
-        ends = np.searchsorted(upper, horizons, side="right")
-        for row in range(eta.shape[1]):
-            own = eta[:, row, None]
-            hazard = np.exp(np.clip(own + rise, -_LOG_RANGE, _LOG_RANGE))
-            pieces = hazards.survival(own) * (lower - upper) * np.expm1(-hazard) / hazard
-            areas[:, row] = _from(0.0, np.cumsum(pieces, axis=1))[:, ends]
+        hazards, wait = self.at(lower), np.searchsorted(self.end, lower, side="right")
+        fraction, wait = self._fraction(wait, upper) - self._fraction(wait, lower), np.minimum(wait, len(self.end) - 1)
+        widths = np.where(upper[:, None] <= horizons, (upper - lower)[:, None], 0.0)
+        for row, own in enumerate(np.ascontiguousarray(eta.T)):
+            means = curve_kernels.mean_survival(own, hazards.log_cumulative, self.log_gradual, wait, fraction)
+            areas[:, row] = hazards.after_chances(means, own[:, None]) @ widths
         return areas
 
 
@@ -137,34 +138,35 @@ class Baseline:
     def draw(self, eta: Floats, starts: Sequence[Start], rng: np.random.Generator) -> Iterator[Path]:
         """For each row of the design's predictors. The random numbers do not depend on `starts`."""
         sets, tied = self.sets, self.tied
-        log_sums, shares = np.empty((2, len(eta), sets.slots))
+        shared = len(tied) > 0 and not self.gamma
+        log_sums, shares = np.empty((len(eta), sets.slots)), np.empty((len(eta), sets.slots if shared else 0))
         cox_kernel.risk_shares(self.data, np.ascontiguousarray(eta), sets.rows, log_sums, shares)
-        gradual = _log_gamma(rng, self.first, len(eta)) - log_sums
-        jumps = self._log_jumps(log_sums[:, tied], np.clip(shares[:, tied], 1e-200, 1.0), rng)
+        gradual, jumps = _log_gamma(rng, self.first, len(eta)), _log_gamma(rng, self.others, len(eta))
+        gradual -= log_sums
+        if shared:
+            jumps = self._from_odds(jumps, np.clip(shares[:, tied], 1e-200, 1.0), rng)
+        jumps -= log_sums[:, tied]
         jump_of = np.full(sets.slots, -1)
         jump_of[tied] = np.arange(len(tied))
         for start in starts:
             slots = self.slots(start)
-            time, begin, own = sets.time[slots], self.begin[slots], gradual[:, slots]
+            end, begin, own = sets.time[slots], self.begin[slots], gradual.take(slots, axis=1)
             if start.entry > begin[0]:
-                own[:, 0] += np.log((time[0] - start.entry) / (time[0] - begin[0]))
+                own[:, 0] += np.log((end[0] - start.entry) / (end[0] - begin[0]))
                 begin[0] = start.entry
-            places = np.flatnonzero(jump_of[slots] >= 0)
-            jump = jump_of[slots[places]]
-            apart, total = self.by_chance[jump], own.copy()
-            total[:, places[~apart]] = np.logaddexp(own[:, places[~apart]], jumps[:, jump[~apart]])
-            yield Path(begin, time, own, total, time[places[apart]], jumps[:, jump[apart]], self.odds)
+            waits = np.flatnonzero(jump_of[slots] >= 0)
+            jump = jump_of[slots[waits]]
+            apart = self.by_chance[jump]
+            proportional, chances = jumps.take(jump[~apart], axis=1), jumps.take(jump[apart], axis=1)
+            yield Path(begin, end, own, waits[~apart], proportional, end[waits[apart]], chances, self.odds)
 
-    def _log_jumps(self, log_sums: Floats, shares: Floats, rng: np.random.Generator) -> Floats:
-        """By tied slot, for a risk of 1. `shares` is the part of the risk set's sum that fails."""
-        log_events = _log_gamma(rng, self.others, len(shares))
-        if self.gamma:
-            return np.asarray(log_events - log_sums)
+    def _from_odds(self, log_events: Floats, shares: Floats, rng: np.random.Generator) -> Floats:
+        """By tied slot, the log jump for the whole risk set's sum. `shares` is the part of that sum which fails."""
         log_odds = log_events - np.log(rng.standard_gamma(self.deaths * (1 - shares) / shares + 1))
         hazard = np.log1p(np.exp(log_odds))
         with np.errstate(divide="ignore"):
             jumps = np.where(self.by_chance, log_odds if self.odds else log_odds - hazard, np.log(hazard))
-        return np.asarray(jumps - log_sums - np.log(shares / self.deaths))
+        return np.asarray(jumps - np.log(shares / self.deaths))
 
 
 def _heavy(deaths: Floats, first: Floats, at_risk: Floats, stratum: Ints) -> bool:
@@ -187,16 +189,4 @@ def _waits(model: CoxModel) -> Floats:
 def _log_gamma(rng: np.random.Generator, shapes: Floats, draws: int) -> Floats:
     size = draws, len(shapes)
     values = rng.standard_exponential(size) if (shapes == 1).all() else rng.standard_gamma(shapes, size)
-    return np.log(np.maximum(values, 1e-300))
-
-
-def _log_cumsum(logs: Floats) -> Floats:
-    top = logs.max(axis=1, keepdims=True)
-    if (top - logs[:, :1] < _LOG_RANGE).all():
-        return np.asarray(np.log(np.cumsum(np.exp(logs - top), axis=1)) + top)
-    return np.logaddexp.accumulate(logs, axis=1)
-
-
-def _from(first: float, values: Floats) -> Floats:
-    """With a column of `first` in front."""
-    return np.column_stack([np.full(len(values), first), values])
+    return np.log(np.maximum(values, 1e-300, out=values), out=values)

@@ -171,7 +171,10 @@ def compiled(correction: Callable[..., float]) -> Any:
 
 @kernel
 def risk_shares(data: Data, etas: Floats, rows: Ints, log_sums: Floats, shares: Floats) -> None:
-    """For each row of the design's predictors, fill each slot's log sum of risks, and the share of it that fails."""
+    """For each row of the design's predictors, fill each slot's log sum of risks, and the share of it that fails.
+
+    `shares` may have no columns, if they are not wanted.
+    """
     weight, event, index = data.rows[ROW_WEIGHT], data.rows[ROW_EVENT], data.index
     slot, cells = index[part(index, _SLOT)], np.empty(len(index[part(index, _CELL_SLOT)]))
     eta, risk = np.empty(len(rows)), np.empty(len(rows))
@@ -190,6 +193,8 @@ def risk_shares(data: Data, etas: Floats, rows: Ints, log_sums: Floats, shares: 
             for i in range(len(eta)):
                 risk[i] = eta[i] + log(weight[i])
             _to_slots(index, risk, cells, sums, True)
+        if not len(share):
+            continue
         for i in range(len(eta)):
             risk[i] = eta[i] - sums[np.uint64(slot[i])]
         for i in range(len(eta)):

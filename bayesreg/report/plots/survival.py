@@ -25,12 +25,12 @@ class Curve(NamedTuple):
     """Times and values from Kaplan and Meier's estimate."""
 
 
-def curves(drawn: list[Curve], steps: bool, area: bool, xlabel: str, caption: str, alpha: float) -> Any:
+def curves(drawn: list[Curve], area: bool, xlabel: str, caption: str, alpha: float) -> Any:
     figure, axes = new_figure(size=(8.4, 5.0))
     ax = axes[0, 0]
     for k, (label, time, median, lower, upper, observed) in enumerate(drawn):
-        ax.fill_between(time, lower, upper, step="post" if steps else None, color=colour(k), alpha=0.18, linewidth=0)
-        ax.plot(time, median, color=colour(k), drawstyle="steps-post" if steps else "default", label=short(label))
+        ax.fill_between(time, lower, upper, color=colour(k), alpha=0.18, linewidth=0)
+        ax.plot(time, median, color=colour(k), label=short(label))
         if observed:
             ax.plot(
                 *observed, color=colour(k), linewidth=0.9, linestyle="--", drawstyle="default" if area else "steps-post"
