@@ -8,7 +8,9 @@ import pytest
 from scipy import special, stats
 from support import agrees, assert_agrees, errors_off, quadrature, value
 
-from bayesreg import ModelError, ModelWarning, datasets, fit, priors
+from bayesreg import ModelError, ModelWarning, datasets, fit, load, priors
+from bayesreg.samplers.ars import AdaptiveRejection
+from bayesreg.samplers.gamerman import Gamerman
 
 GENERAL = ["gamerman", "ars", "im", "rwm", "hmc"]
 LINE = pd.DataFrame({"y": [1.0, 3, 2, 5, 4, 6, 9, 7, 8, 12, 9, 13], "k": np.arange(12.0)})
@@ -217,3 +219,22 @@ def test_draws_do_not_depend_on_the_threads(options, monkeypatch):
         return fit(*logistic(3000, 12), family="binomial", bayes=dict(seed=5, **options)).outpost
 
     pd.testing.assert_frame_equal(draws("1"), draws("2"), check_exact=True)
+
+
+def test_a_sampler_that_mixes_poorly_gives_way_to_the_next(monkeypatch, tmp_path):
+    def stand_still(self, z, steps, candidates, rng):
+        steps.z[:], steps.logp[:], steps.loglike[:] = z, 0.0, 0.0
+
+    monkeypatch.setattr(Gamerman, "run", stand_still)
+    result = cells([2, 9])
+    assert result.posterior.run.sampler == "ars"
+    assert value(result, "ModelInfo", "Chosen Because") == "Gamerman mixed poorly"
+    assert_agrees(result.outpost["g[c000]"], *log_gamma(2))
+
+    result.save(path := tmp_path / "fit.bayesreg")
+    assert_agrees(load(path).extend(5000).outpost["g[c000]"][-5000:], *log_gamma(2))
+
+    monkeypatch.setattr(AdaptiveRejection, "run", stand_still)
+    result = cells([2, 9])
+    assert result.posterior.run.sampler == "hmc"
+    assert_agrees(result.outpost["g[c000]"], *log_gamma(2))

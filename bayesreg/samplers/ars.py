@@ -19,7 +19,7 @@ from ..targets.dense_kernels import GIVEN_ETA, State
 from ..targets.likelihood import DERIVATIVES, SCORE
 from .base import ACCEPTED, Steps
 from .proposal import Proposal
-from .sequential import Sequential, record
+from .sequential import AlongPredictors, record
 from .t_mixture import Candidates, jump
 
 _MOST_POINTS = 64
@@ -36,8 +36,8 @@ class Lines(NamedTuple):
     gradient: Floats
 
 
-class AdaptiveRejection(Sequential):
-    target: DenseTarget
+class AdaptiveRejection(AlongPredictors):
+    id = "ars"
 
     def __init__(self, target: DenseTarget, proposal: Proposal | None) -> None:
         super().__init__("ARS" if target.log_concave else "ARS with Metropolis correction", target, proposal)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..arrays import Floats
-from ..targets.base import Space
+from ..targets.base import Space, Target
 
 
 class Steps(NamedTuple):
@@ -29,7 +29,10 @@ ACCEPTED, DIVERGENT = range(2)
 class Sampler(ABC):
     """A tuned Markov kernel. It changes no more once made, so chains may share it, and it can resume any time."""
 
-    name: str
+    id: str
+    """Never changes, since saved fits hold it. It is the value of `sampling=`, if that can ask for the sampler."""
+    label: str
+    detail: str = ""
     space: Space
     cost: float
     """Rough nanoseconds per iteration, the same on every machine."""
@@ -38,6 +41,22 @@ class Sampler(ABC):
     """Steps in each iteration."""
     independent: bool = False
     """Whether the draws are exact and independent."""
+
+    @property
+    def name(self) -> str:
+        """As printed."""
+        return f"{self.label}, {self.detail}" if self.detail else self.label
+
+    @classmethod
+    def obstacle(cls, target: Target) -> str:
+        """Why the sampler does not apply to a target. Empty if it does."""
+        if target.labels_switch:
+            return "it cannot let components trade places, and here two have nearly the same mean"
+        return ""
+
+    @classmethod
+    def applies(cls, target: Target) -> bool:
+        return not cls.obstacle(target)
 
     @abstractmethod
     def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
@@ -49,7 +68,8 @@ class Repeated(Sampler):
 
     def __init__(self, sampler: Sampler, times: int) -> None:
         self.sampler, self.times, self.space = sampler, times, sampler.space
-        self.name, self.cost = f"{sampler.name}, {times} steps an iteration", times * sampler.cost
+        self.id, self.label, self.cost = sampler.id, sampler.label, times * sampler.cost
+        self.detail = ", ".join(filter(None, [sampler.detail, f"{times} steps an iteration"]))
         self.least_batch = -(-sampler.least_batch // times)
 
     def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:

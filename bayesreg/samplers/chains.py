@@ -49,6 +49,8 @@ class Run:
     """What every random stream of the fit is derived from."""
     reason: str = ""
     """Why the algorithm is not the first choice."""
+    sampler: str = ""
+    """The `Sampler.id`. A fit saved in format 1 has none."""
     chains: Chains | None = None
     """Where the chains stopped. A loaded result has none."""
 
@@ -140,7 +142,7 @@ def run(chains: Chains, options: Options) -> Run:
         draws, (accepted, divergences) = chains.advance(options.nmc, options.thin, options.nbi, tick)
     return Run(
         sampler.name, sampler.independent, initial, draws, burnin if options.keep_burnin else None, options.nmc,
-        accepted / (options.nmc * options.nchain), int(divergences), chains=chains,
+        accepted / (options.nmc * options.nchain), int(divergences), sampler=sampler.id, chains=chains,
     )  # fmt: skip
 
 

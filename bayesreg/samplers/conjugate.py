@@ -52,7 +52,7 @@ class Conjugate(Sampler, Space):
         -shape t - scale exp(-t) - sum(log(1 + strength phi) + strength centre^2 / (1 + strength phi)) / 2.
     """
 
-    name = "Conjugate"
+    id, label = "conjugate", "Conjugate"
     independent = True
 
     def __init__(self, model: LeastSquares, prior: JointPrior) -> None:

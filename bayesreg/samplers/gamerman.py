@@ -15,12 +15,12 @@ from ..targets.dense_kernels import GIVEN_ETA, State
 from ..targets.likelihood import SCORE, WEIGHT
 from .base import ACCEPTED, Steps
 from .proposal import Proposal
-from .sequential import Sequential, record
+from .sequential import AlongPredictors, record
 from .t_mixture import Candidates, jump
 
 
-class Gamerman(Sequential):
-    target: DenseTarget
+class Gamerman(AlongPredictors):
+    id = "gamerman"
 
     def __init__(self, target: DenseTarget, proposal: Proposal) -> None:
         super().__init__("Gamerman", target, proposal)

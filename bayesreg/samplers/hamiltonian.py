@@ -17,19 +17,36 @@ from .sequential import Sequential
 from .t_mixture import Candidates, no_candidates
 from .trajectories import Metric
 
-_LONGEST, _PILOT_NANOSECONDS = 8 * math.pi, 2e7
+ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.85, 0.98
+"""Rates to tune for: as a rule, and where that diverged or mixed poorly."""
+_QUARTER_TURN, _LONGEST = math.pi / 2, 8 * math.pi
+"""The lengths of a path: one that gives a normal posterior an independent draw, and the most that is worth its cost."""
+_MOST_STEPS_NEAR_WALLS = 24
+"""A longer path would nearly always meet a wall."""
+_FIRST_WINDOW, _WINDOWS, _LONGEST_WINDOW = 50, (150, 200, 300, 400, 400, 400, 400), 3000
+"""Iterations in each stretch of tuning. Cheap posteriors get more, up to the last."""
+_PILOT_NANOSECONDS, _WINDOW_NUMBERS = 2e7, 2e6
+"""The time that a window may take beyond its least size, and the numbers that its draws may hold."""
+_MIXED, _SLOW, _VERY_SLOW = 0.35, 0.5, 0.7
+"""Lag-one correlations: under the first tuning ends, over the second paths grow, and over the last they double."""
+_LARGEST_STEP = 2.5
+"""Nearer to half a turn, a step would only reflect the point."""
+_CALL_NANOSECONDS = 3e8
+"""No call of the kernel takes longer, so that Ctrl-C is seen."""
 
 
 class Hamiltonian(Sequential):
     """`acceptance` is the rate to tune for. A higher one takes smaller steps, and longer to tune."""
 
+    id = "hmc"
+
     def __init__(
-        self, target: Target, proposal: Proposal | None, rng: np.random.Generator, acceptance: float = 0.85
+        self, target: Target, proposal: Proposal | None, rng: np.random.Generator, acceptance: float = ACCEPTANCE
     ) -> None:
         super().__init__("HMC", target, proposal)
         self.metric = Metric(np.zeros(target.dim), np.empty((0, 0)), np.empty((0, 0)), np.ones(target.dim))
-        self.step, self.time = min(1.5 / target.dim**0.25, 0.8), math.pi / 2
-        self._most_steps = min(target.most_steps, 24) if target.walled else target.most_steps
+        self.step, self.time = min(1.5 / target.dim**0.25, 0.8), _QUARTER_TURN
+        self._most_steps = min(target.most_steps, _MOST_STEPS_NEAR_WALLS) if target.walled else target.most_steps
         self._tune(acceptance, rng)
 
     @property
@@ -51,16 +68,17 @@ class Hamiltonian(Sequential):
 
         A posterior that needs small steps may have tails that a short window misses, so it gets longer ones if it can.
         """
-        z = self._window(np.zeros(self.target.dim), 50, acceptance, rng)[-1]
-        for k, size in enumerate((150, 200, 300, 400, 400, 400, 400)):
-            affordable = min(_PILOT_NANOSECONDS / (1 - acceptance) / 5 / self.cost, 2e6 / self.target.dim, 3000)
+        z = self._window(np.zeros(self.target.dim), _FIRST_WINDOW, acceptance, rng)[-1]
+        for k, size in enumerate(_WINDOWS):
+            in_time = _PILOT_NANOSECONDS / (1 - acceptance) / 5 / self.cost
+            affordable = min(in_time, _WINDOW_NUMBERS / self.target.dim, _LONGEST_WINDOW)
             draws = self._window(z, max(size, int(affordable / (1 if k else 8))), acceptance, rng)
             z, correlation = draws[-1], self._rescale(draws)
-            if correlation < 0.35 and (k or self.step > 1.0):
+            if correlation < _MIXED and (k or self.step > 1.0):
                 break
-            if correlation > 0.5 and k > 1:
-                self.time = min(self.time * (2.0 if correlation > 0.7 else 1.5), _LONGEST, self._most_steps * self.step)
-                self.time = max(self.time, math.pi / 2)
+            if correlation > _SLOW and k > 1:
+                longer = self.time * (2.0 if correlation > _VERY_SLOW else 1.5)
+                self.time = max(min(longer, _LONGEST, self._most_steps * self.step), _QUARTER_TURN)
             elif k > 2:
                 break
         self._window(z, int(np.clip(affordable / 4, 100, 400)), acceptance, rng)
@@ -69,7 +87,7 @@ class Hamiltonian(Sequential):
         """Draws made while the step size is adapted."""
         draws, log_steps, batch = [], [], max(10, size // 25)
         for k in range(size // batch):
-            score, piece = 0.0, batch if self.cost * batch < 3e8 else 1  # Short calls, so that Ctrl-C is seen.
+            score, piece = 0.0, batch if self.cost * batch < _CALL_NANOSECONDS else 1
             for _ in range(batch // piece):
                 steps = Steps.empty(piece, len(z))
                 candidates = self.proposal.draw(piece, rng) if self.proposal else no_candidates(len(z))
@@ -79,7 +97,7 @@ class Hamiltonian(Sequential):
                 z = steps.z[-1]
             miss = (score / batch - acceptance) / (1.02 - acceptance)
             change = math.exp(0.4 * max(miss, -2.0) / math.sqrt(1 + k))
-            self.step = float(np.clip(self.step * change, self.time / self._most_steps, 2.5))
+            self.step = float(np.clip(self.step * change, self.time / self._most_steps, _LARGEST_STEP))
             log_steps.append(math.log(self.step))
         self.step = math.exp(np.mean(log_steps[len(log_steps) // 2 :]))
         return np.vstack(draws)
@@ -115,4 +133,4 @@ class Hamiltonian(Sequential):
 def _beyond_noise(estimate: Floats, noise: float) -> Floats:
     """`shrunk`, or nothing if chance could well have given it all: a metric that is right already should stay."""
     clear = np.sum(estimate**2) > noise * (1 + 4 / math.sqrt(max(estimate.size, 1)))
-    return shrunk(estimate, noise) * float(clear)
+    return shrunk(estimate, noise) if clear else np.zeros_like(estimate)

@@ -4,14 +4,23 @@ import numpy as np
 
 from ..arrays import Floats, Ints
 from ..compiled.jit import kernel
+from ..targets.base import Target
 from .base import Sampler, Steps
 from .proposal import Proposal
 from .t_mixture import log_densities
 
+_MOST_PARAMETERS = 2500
+
 
 class Independence(Sampler):
-    name = "Independent Metropolis"
+    id, label = "im", "Independent Metropolis"
     least_batch = 512
+
+    @classmethod
+    def obstacle(cls, target: Target) -> str:
+        if target.dim > _MOST_PARAMETERS:
+            return f"it would accept nothing with over {_MOST_PARAMETERS:,} parameters"
+        return super().obstacle(target)
 
     def __init__(self, proposal: Proposal) -> None:
         self.proposal = proposal

@@ -14,7 +14,7 @@ from ..arrays import Floats
 from ..compiled.jit import kernel
 from ..compiled.linalg import copy, dot
 from ..posterior.diagnostics import cautious_correlation_time
-from ..targets.base import DENSITY
+from ..targets.base import DENSITY, Target
 from ..targets.columns import invert_upper
 from ..targets.mixture import MixtureTarget
 from .base import ACCEPTED, Steps
@@ -30,6 +30,12 @@ _LEAST_SWEEPS, _FREE_NANOSECONDS = 4, 3e4
 
 class Memberships(Sequential):
     """An iteration makes as many sweeps as a pilot run shows to be worth while."""
+
+    id = "memberships"
+
+    @classmethod
+    def obstacle(cls, target: Target) -> str:
+        return "" if isinstance(target, MixtureTarget) else "it is for finite mixtures"
 
     def __init__(self, target: MixtureTarget, proposal: Proposal, rng: np.random.Generator) -> None:
         super().__init__("Gibbs on Memberships", target, proposal)
@@ -50,9 +56,8 @@ class Memberships(Sequential):
             if slowest < 3.5:
                 break
             self.sweeps = min(math.ceil(self.sweeps * slowest / 2.5), most)
-        self.name = (
-            f"Gibbs on Memberships, {self.sweeps} sweep{'s' * (self.sweeps > 1)} and an independence step an iteration"
-        )
+        sweeps = f"{self.sweeps} sweeps" if self.sweeps > 1 else "1 sweep"
+        self.detail = f"{sweeps} and an independence step an iteration"
 
     @property
     def cost(self) -> float:  # type: ignore[override]

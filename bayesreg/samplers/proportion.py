@@ -11,7 +11,8 @@ from .base import Sampler, Steps
 class ExactProportion(Sampler, Space):
     """Its coordinate is p itself."""
 
-    name, independent, cost, dim = "Conjugate", True, 100.0, 1
+    id, label = "conjugate", "Conjugate"
+    independent, cost, dim = True, 100.0, 1
 
     def __init__(self, model: ProportionModel) -> None:
         self.model, self.space = model, self

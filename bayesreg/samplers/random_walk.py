@@ -16,6 +16,8 @@ from .t_mixture import Candidates, jump
 
 
 class RandomWalk(Sequential):
+    id = "rwm"
+
     def __init__(self, target: Target, proposal: Proposal | None, rng: np.random.Generator) -> None:
         super().__init__("Random Walk Metropolis", target, proposal)
         self.cost, self.step = target.cost, 2.38 / math.sqrt(target.dim)

@@ -5,6 +5,7 @@ import functools
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from .ars import AdaptiveRejection
 from .base import Sampler, repeated
 from .chains import Run
 from .gamerman import Gamerman
-from .hamiltonian import Hamiltonian
+from .hamiltonian import ACCEPTANCE, CAREFUL_ACCEPTANCE, Hamiltonian
 from .independence import Independence
 from .memberships import Memberships
 from .proportion import ExactProportion
@@ -32,11 +33,37 @@ from .proposal import MOST_GROWN_DIM, Proposal
 from .random_walk import RandomWalk
 
 SMALL_ROWS, SMALL_COEFFICIENTS = 1000, 12
-_MOST_REPEATS, _MOST_PROPOSED = 8, 2500
-_SPARE_NANOSECONDS = 1e10
+"""Up to this size a model gets SAS's own sampler, which is then fast enough."""
+_MOST_REPEATS = 8
+"""More independence steps than this to an iteration would cost as much as HMC."""
+_FAIR_EFFICIENCY = 0.1
+"""Of independence steps. Below it the posterior is too far from normal for samplers that lean on them."""
+_MOST_PROPOSED = 300
+"""With more parameters, a pilot run of independence proposals is not worth its time."""
+_SWEEP_NANOSECONDS = 3e5
+"""The most that a gradient for each parameter may cost, for ARS to be tried before HMC."""
+_LEAST_JUDGED = 200
+"""The ESS of a shorter chain says nothing of its sampler."""
+_PASSABLE_ESS, _STUCK_ESS = 1.5 * LEAST_ESS, 5
+"""The first passes the verdict with room to spare. At the second a chain hardly moves, and no last resort helps."""
+_SPARE_NANOSECONDS, _MOST_STEPS = 1e10, 50
+"""What more steps to an iteration may cost in all, and how many there may be."""
+_FEW_DIVERGENCES = 0.02
+"""The share of draws up to which smaller steps may cure divergences."""
+
+_ON_TARGETS: dict[str, type[Sampler]] = {
+    kind.id: kind for kind in (Gamerman, AdaptiveRejection, Independence, RandomWalk, Hamiltonian, Memberships)
+}
 
 
-class Workshop:
+class Candidate(NamedTuple):
+    """One of the default samplers, and why the first choice was passed over, if it was."""
+
+    id: str
+    reason: str = ""
+
+
+class Builder:
     """Makes samplers for one posterior, which share its target and its independence proposal."""
 
     def __init__(self, model: Model, prior: JointPrior, rng: np.random.Generator) -> None:
@@ -50,88 +77,82 @@ class Workshop:
     def proposal(self) -> Proposal:
         return Proposal(self.target, self.rng)
 
-    def obstacle(self, name: str) -> str:
+    def obstacle(self, id: str) -> str:
         """Why a sampler cannot be used. Empty if it can."""
         if isinstance(self.model, ProportionModel):
-            return "" if name == "conjugate" else "a proportion's draws are exact"
-        if name == "conjugate":
+            return "" if id == "conjugate" else "a proportion's draws are exact"
+        if id == "conjugate":
             return conjugate.obstacle(self.model.least_squares, self.prior)
-        target = self.target
-        if name in ("gamerman", "ars") and not (isinstance(target, DenseTarget) and target.linear):
-            return "it is for models without groups, and priors without bounds on the coefficients"
-        if name == "gamerman" and not (self.model.small_sampler == "gamerman" and self.model.coefficients):
+        if obstacle := _ON_TARGETS[id].obstacle(self.target):
+            return obstacle
+        if id == "gamerman" and not (self.model.small_sampler == "gamerman" and self.model.coefficients):
             return "it needs the coefficients and diagonal weights of a generalised linear model"
-        if isinstance(target, MixtureTarget) and target.separation < 3:
-            return "it cannot let components trade places, and here two have nearly the same mean"
-        if name == "im" and target.dim > _MOST_PROPOSED:
-            return f"it would accept nothing with over {_MOST_PROPOSED:,} parameters"
         return ""
 
-    def make(self, name: str) -> Sampler:
+    def make(self, id: str) -> Sampler:
+        """The sampler as `sampling=` gives it."""
         if isinstance(self.model, ProportionModel):
             return ExactProportion(self.model)
-        if name == "conjugate":
+        if id == "conjugate":
             assert self.model.least_squares is not None
             return conjugate.Conjugate(self.model.least_squares, self.prior)
-        target = self.target
-        if name == "memberships":
-            assert isinstance(target, MixtureTarget)
-            return Memberships(target, self.proposal, self.rng)
-        between_modes = self.proposal if target.modes else None
-        if name == "hmc":
-            return Hamiltonian(target, between_modes, self.rng)
-        if name in ("guarded hmc", "careful hmc"):
-            # Where proposals mixed poorly they may have met a distant mode, which HMC alone would never visit.
-            unsure = isinstance(target, DenseTarget) and not target.log_concave and target.dim <= MOST_GROWN_DIM
-            acceptance = 0.85 if name == "guarded hmc" else 0.98
-            return Hamiltonian(target, self.proposal if unsure else between_modes, self.rng, acceptance)
-        if name == "rwm":
-            return RandomWalk(target, between_modes, self.rng)
-        if name == "im":
-            return Independence(self.proposal)
-        if name == "repeated im":
-            return repeated(Independence(self.proposal), min(0.5 / self.proposal.efficiency, _MOST_REPEATS))
-        assert isinstance(target, DenseTarget)
-        if name == "gamerman":
-            return Gamerman(target, self.proposal)
-        return AdaptiveRejection(target, None if target.log_concave else self.proposal)
+        match id, self.target:
+            case "memberships", MixtureTarget() as target:
+                return Memberships(target, self.proposal, self.rng)
+            case "gamerman", DenseTarget() as target:
+                return Gamerman(target, self.proposal)
+            case "ars", DenseTarget() as target:
+                return AdaptiveRejection(target, None if target.log_concave else self.proposal)
+            case "im", _:
+                return Independence(self.proposal)
+        kind = RandomWalk if id == "rwm" else Hamiltonian
+        return kind(self.target, self.proposal if self.target.modes else None, self.rng)
 
-    def defaults(self) -> Iterator[tuple[str, str]]:
-        """Samplers to try in turn, each with the reason why the first choice was passed over, if it was."""
+    def make_default(self, id: str, acceptance: float = ACCEPTANCE) -> Sampler:
+        """The sampler with the help that the default rule adds. `acceptance` is for HMC."""
+        if id == "im":  # Enough steps for an ESS of about half the iterations.
+            return repeated(self.make(id), 0.5 / max(self.proposal.efficiency, 0.5 / _MOST_REPEATS))
+        if id != "hmc":
+            return self.make(id)
+        # Where proposals mixed poorly they may have met a distant mode, which HMC alone would never visit.
+        target = self.target
+        unsure = isinstance(target, DenseTarget) and not target.log_concave and target.dim <= MOST_GROWN_DIM
+        return Hamiltonian(target, self.proposal if unsure or target.modes else None, self.rng, acceptance)
+
+    def defaults(self) -> Iterator[Candidate]:
+        """Samplers to try in turn."""
         if not self.obstacle("conjugate"):
-            yield "conjugate", ""
-            return
-        target = self.target
-        if isinstance(target, MixtureTarget):
-            yield from self._for_mixture(target)
-        elif isinstance(target, DenseTarget):
-            yield from self._for_dense(target)
+            yield Candidate("conjugate")
+        elif isinstance(self.target, MixtureTarget):
+            yield from self._for_mixture(self.target)
+        elif isinstance(self.target, DenseTarget):
+            yield from self._for_dense(self.target)
         else:
-            yield "guarded hmc", ""
+            yield Candidate("hmc")
 
-    def _for_mixture(self, target: MixtureTarget) -> Iterator[tuple[str, str]]:
-        if target.regular and self.proposal.efficiency > 0.1:
-            yield "repeated im", ""
-        yield "memberships", ""
+    def _for_mixture(self, target: MixtureTarget) -> Iterator[Candidate]:
+        if target.regular and self.proposal.efficiency > _FAIR_EFFICIENCY:
+            yield Candidate("im")
+        yield Candidate("memberships")
         if target.regular:
-            yield "guarded hmc", ""
+            yield Candidate("hmc")
 
-    def _for_dense(self, target: DenseTarget) -> Iterator[tuple[str, str]]:
+    def _for_dense(self, target: DenseTarget) -> Iterator[Candidate]:
         model, reason = self.model, ""
         small = model.size <= SMALL_ROWS and len(model.coefficients) <= SMALL_COEFFICIENTS
         first = model.small_sampler if small else None
         if first and (target.modes or self.obstacle(first)):
             first, reason = None, "The posterior has several modes" if target.modes else "A prior has bounds"
-        if first == "ars" or (first and self.proposal.efficiency > 0.1):
-            yield first, ""
-        elif not first and target.dim <= 300 and self.proposal.efficiency > 0.5 / _MOST_REPEATS:
-            yield "repeated im", reason
+        if first == "ars" or (first and self.proposal.efficiency > _FAIR_EFFICIENCY):
+            yield Candidate(first)
+        elif not first and target.dim <= _MOST_PROPOSED and self.proposal.efficiency > 0.5 / _MOST_REPEATS:
+            yield Candidate("im", reason)
         elif small:
             reason = "The posterior is too far from normal for independence proposals"
-        worth_sweeping = (small or target.walled) and target.dim * target.cost < 3e5
-        if first != "ars" and worth_sweeping and model.coefficients and not self.obstacle("ars"):
-            yield "ars", reason
-        yield "guarded hmc", reason
+        worth_sweeping = (small or target.walled) and target.dim * target.cost < _SWEEP_NANOSECONDS
+        if first != "ars" and worth_sweeping and model.coefficients and AdaptiveRejection.applies(target):
+            yield Candidate("ars", reason)
+        yield Candidate("hmc", reason)
 
 
 def sample(model: Model, prior: JointPrior, options: Options) -> Run:
@@ -139,12 +160,12 @@ def sample(model: Model, prior: JointPrior, options: Options) -> Run:
     with one_blas_thread(), _threads(model):
         seed = derived_seed(options.seed, model.fingerprint(), prior.fingerprint())
         seeds = np.random.SeedSequence(seed)
-        workshop = Workshop(model, prior, np.random.default_rng(seeds.spawn(1)[0]))
+        builder = Builder(model, prior, np.random.default_rng(seeds.spawn(1)[0]))
         if not options.sampling:
-            return replace(_until_good(workshop, options, seeds), seed=seed)
-        if obstacle := workshop.obstacle(options.sampling):
+            return replace(_until_good(builder, options, seeds), seed=seed)
+        if obstacle := builder.obstacle(options.sampling):
             raise ModelError(f"sampling='{options.sampling}' cannot be used here: {obstacle}. Leave it to the default.")
-        started = chains.start(workshop.make(options.sampling), model, options, seeds)
+        started = chains.start(builder.make(options.sampling), model, options, seeds)
         return replace(chains.run(started, options), seed=seed)
 
 
@@ -153,44 +174,48 @@ def _threads(model: Model) -> contextlib.AbstractContextManager[None]:
     return serial() if getattr(model, "interpreted", False) else contextlib.nullcontext()
 
 
-def _until_good(workshop: Workshop, options: Options, seeds: np.random.SeedSequence) -> Run:
+class _Attempt(NamedTuple):
+    sampler: Sampler
+    run: Run
+    score: float
+    """The least ESS of any parameter, marked down if there were divergences."""
+
+
+def _until_good(builder: Builder, options: Options, seeds: np.random.SeedSequence) -> Run:
     """The first of the defaults whose ESS is a fifth of the iterations. Failing that, the best of them."""
-    model, tried = workshop.model, list[tuple[float, Run]]()
+    model, tried = builder.model, list[_Attempt]()
     kept = options.nchain * (options.nmc // options.thin)
     wanted = min(options.nchain * options.nmc / 5, kept / 2)
 
-    def attempt(sampler: Sampler, reason: str) -> float:
+    def attempt(sampler: Sampler, reason: str = "") -> float:
         run = chains.run(chains.start(sampler, model, options, seeds), options)
         if tried:
-            first = tried[0][1]
-            reason = f"{first.algorithm.split(',')[0]} {'diverged' if first.divergences else 'mixed poorly'}"
+            reason = f"{tried[0].sampler.label} {'diverged' if tried[0].run.divergences else 'mixed poorly'}"
         score = math.inf
-        if not run.independent and options.nmc // options.thin >= 200:  # A shorter run cannot be judged.
+        if not run.independent and options.nmc // options.thin >= _LEAST_JUDGED:
             score = min(least_ess(v.reshape(options.nchain, -1), wanted) for v in model.publish(run.x).values())
         if run.divergences:
             score = min(score, LEAST_ESS, wanted) / (2 + run.divergences)
-        tried.append((score, replace(run, reason=reason)))
+        tried.append(_Attempt(sampler, replace(run, reason=reason), score))
         return score
 
-    def best() -> tuple[float, Run]:
-        return max(tried, key=lambda pair: pair[0])
+    def best() -> _Attempt:
+        return max(tried, key=lambda attempt: attempt.score)
 
-    if any(attempt(workshop.make(name), reason) >= wanted for name, reason in workshop.defaults()):
-        return tried[-1][1]
-    passable = min(1.5 * LEAST_ESS, wanted)
-    steady = [
-        (score / run.chains.sampler.cost, score, run.chains.sampler)
-        for score, run in tried
-        if run.chains and not run.divergences
-    ]
-    if best()[0] < passable and steady:  # Where steps are cheap, more of them to an iteration will do.
-        _, score, sampler = max(steady, key=lambda entry: entry[0])
+    for candidate in builder.defaults():
+        if attempt(builder.make_default(candidate.id), candidate.reason) >= wanted:
+            return tried[-1].run
+    passable = min(_PASSABLE_ESS, wanted)
+    steady = [attempt for attempt in tried if not attempt.run.divergences]
+    if best().score < passable and steady:  # Where steps are cheap, more of them to an iteration will do.
+        sampler, _, score = max(steady, key=lambda attempt: attempt.score / attempt.sampler.cost)
         affordable = _SPARE_NANOSECONDS / (sampler.cost * options.nchain * (options.nbi + options.nmc))
-        if (times := min(wanted / max(score, 1), affordable, 50)) > 2:
-            attempt(repeated(sampler, times), "")
-    if best()[0] < passable and (len(tried) == 1 or best()[0] > 5 or 0 < tried[-1][1].divergences < kept / 50):
-        attempt(workshop.make("careful hmc"), "")
-    return best()[1]
+        if (times := min(wanted / max(score, 1), affordable, _MOST_STEPS)) > 2:
+            attempt(repeated(sampler, times))
+    curable = len(tried) == 1 or best().score > _STUCK_ESS or 0 < tried[-1].run.divergences < _FEW_DIVERGENCES * kept
+    if best().score < passable and curable and Hamiltonian.applies(builder.target):
+        attempt(builder.make_default("hmc", CAREFUL_ACCEPTANCE))
+    return best().run
 
 
 def extend(run: Run, model: Model, prior: JointPrior, options: Options, n: int) -> Run:
@@ -200,13 +225,18 @@ def extend(run: Run, model: Model, prior: JointPrior, options: Options, n: int) 
         state = run.chains
         if state is None:
             seeds = np.random.SeedSequence([run.seed, run.iterations])
-            workshop = Workshop(model, prior, np.random.default_rng(seeds.spawn(1)[0]))
-            made = (
-                workshop.make(name)
-                for name, _ in ([(options.sampling, "")] if options.sampling else workshop.defaults())
-            )
-            sampler = next((s for s in made if s.name[:3] == run.algorithm[:3]), None) or workshop.make("hmc")
+            builder = Builder(model, prior, np.random.default_rng(seeds.spawn(1)[0]))
+            if options.sampling:
+                sampler = builder.make(options.sampling)
+            else:
+                sampler = builder.make_default(run.sampler or format_1_sampler(run.algorithm))
             points = [sampler.space.locate(x) for x in run.draws.x[:, -1]]
             streams = [np.random.default_rng(seed) for seed in seeds.spawn(options.nchain)]
             state = chains.Chains(sampler, points, streams, options.nbi + run.iterations)
         return chains.extended(run, state, n, options)
+
+
+def format_1_sampler(algorithm: str) -> str:
+    """The id of the sampler in a fit saved in format 1, which holds only these printed names."""
+    ids = {"Conjugate": "conjugate", "Gamerman": "gamerman", "ARS": "ars", "Independent": "im", "Gibbs": "memberships"}
+    return next((id for name, id in ids.items() if algorithm.startswith(name)), "hmc")

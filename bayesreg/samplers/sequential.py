@@ -8,6 +8,7 @@ from ..arrays import Floats
 from ..compiled.jit import helper
 from ..compiled.linalg import copy
 from ..targets.base import Target
+from ..targets.dense import DenseTarget
 from .base import Sampler, Steps
 from .proposal import Proposal
 from .t_mixture import Candidates, no_candidates
@@ -16,10 +17,11 @@ from .t_mixture import Candidates, no_candidates
 class Sequential(Sampler):
     """Given a proposal, each iteration ends with an independence step, which reaches other modes and far tails."""
 
-    def __init__(self, name: str, target: Target, proposal: Proposal | None) -> None:
+    def __init__(self, label: str, target: Target, proposal: Proposal | None) -> None:
         self.space = self.target = target
-        self.proposal = proposal
-        self.name = name + ", each step followed by an independence step" * (proposal is not None)
+        self.label, self.proposal = label, proposal
+        if proposal is not None:
+            self.detail = "each step followed by an independence step"
 
     def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
         steps = Steps.empty(n, len(z))
@@ -29,6 +31,18 @@ class Sequential(Sampler):
     @abstractmethod
     def run(self, z: Floats, steps: Steps, candidates: Candidates, rng: np.random.Generator) -> None:
         """Fill `steps`, starting from `z`, which may be overwritten."""
+
+
+class AlongPredictors(Sequential):
+    """A sampler that needs the linear predictors to be linear in z."""
+
+    target: DenseTarget
+
+    @classmethod
+    def obstacle(cls, target: Target) -> str:
+        if not (isinstance(target, DenseTarget) and target.linear):
+            return "it is for models without groups, and priors without bounds on the coefficients"
+        return super().obstacle(target)
 
 
 @helper

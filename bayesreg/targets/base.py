@@ -58,6 +58,8 @@ class Target(Space):
     log_concave: bool = False
     walled: bool = False
     """Whether the density is zero in places that a sampler will often try."""
+    labels_switch: bool = False
+    """Whether two components of a mixture are so close that a chain must let them trade places."""
     sliced: bool = False
     """Whether `modes` are overlapping slices of a funnel, so that each one's tails are covered by its neighbours."""
     most_steps: int = 256

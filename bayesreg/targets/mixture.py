@@ -16,6 +16,9 @@ ONE_COMPONENT, ROW_VALUE = 2, 2
 """A further order for a mixture's likelihood, and a further row of `out`. Given one component's predictors, it fills in
 each observation's score, weight and log density, at a dispersion of 1 and without constants."""
 
+_TOUCHING, _APART = 3.0, 6.0
+"""Gaps between two components' means, in the gap's SDs: under the first a chain meets 0, over the second never."""
+
 
 class StandIn(NamedTuple):
     """Conjugate priors to propose from: normal for each component's basis coefficients, inverse gamma and Dirichlet."""
@@ -37,8 +40,7 @@ class MixtureTarget(DenseTarget):
     stand_in: StandIn
     exchangeable: bool
     """Whether relabelling the components leaves the prior as it is."""
-    separation: float = 0.0
-    """At the modes, the least gap between two components' means, in its standard deviations."""
+    labels_switch: bool = False
     regular: bool = False
     """Whether each mode is near normal: every component is well filled, and far from trading places with another."""
 
@@ -86,7 +88,8 @@ class MixtureTarget(DenseTarget):
         given["likelihood"] = replace(free.likelihood, data=data)
         return cls(
             **given, single=single, average_row=average_row,
-            stand_in=stand_in, exchangeable=exchangeable, separation=separation, regular=regular and separation > 6,
+            stand_in=stand_in, exchangeable=exchangeable,
+            labels_switch=separation < _TOUCHING, regular=regular and separation > _APART,
         )  # fmt: skip
 
 

@@ -169,25 +169,35 @@ def mixture_variants(prior: JointPrior, most: int = limits.MIXTURE_COMBINATIONS,
     return [replace(prior, assignments=chosen) for chosen in itertools.product(*choices)]
 
 
+def conflicts(prior: JointPrior, x: Floats) -> Iterator[tuple[Assignment, float]]:
+    """Each normal or t prior for coefficients, and how far from its centre `x` is, in the prior's own scale."""
+    for a in prior.assignments:
+        if a.indices[0] < prior.coefficients and isinstance(own := a.prior, Gaussian | Normal | StudentT):
+            gap = (x[list(a.indices)] - own.mean) / (x[a.by] ** a.by_power if a.by >= 0 else 1.0)
+            if isinstance(own, Gaussian):
+                yield a, float(np.linalg.norm(own.root @ gap))
+            else:
+                yield a, abs(gap[0]) / (own.scale if isinstance(own, StudentT) else own.term()[0].scale)
+
+
 def _pinned_variants(prior: JointPrior, target: DenseTarget) -> Iterator[JointPrior]:
     """Where a prior and the data conflict, each may hold a mode. These pull a search over to the prior's side."""
     if target.log_concave:
         return
     x, sd = target.parameters(np.zeros((1, target.dim)))[0][0], np.linalg.norm(target.root, axis=1)
     heavy, broad, light = [], [], []
-    for a in prior.assignments:
-        j = list(a.indices)
-        if j[0] >= prior.coefficients or a.by >= 0:
+    for a, distance in conflicts(prior, x):
+        if a.by >= 0:
             continue
         if isinstance(a.prior, StudentT):
-            distance, scale = abs(x[j[0]] - a.prior.mean), a.prior.scale
-            if distance > max(scale, sd[j[0]]) and scale < 2 * sd[j[0]]:
-                heavy.append((a, replace(a, prior=Normal(a.prior.mean, sd=scale / 10))))
-            elif distance > 2 * scale:  # The likelihood's tail may be heavier still, as with an unknown dispersion.
-                broad.append((a, replace(a, prior=Normal(a.prior.mean, sd=scale / 100))))
-        elif isinstance(a.prior, Gaussian) and np.linalg.norm(a.prior.root @ (x[j] - a.prior.mean)) > 2:
+            spread = sd[a.indices[0]] / a.prior.scale
+            if distance > max(1, spread) and spread > 0.5:
+                heavy.append((a, replace(a, prior=Normal(a.prior.mean, sd=a.prior.scale / 10))))
+            elif distance > 2:  # The likelihood's tail may be heavier still, as with an unknown dispersion.
+                broad.append((a, replace(a, prior=Normal(a.prior.mean, sd=a.prior.scale / 100))))
+        elif isinstance(a.prior, Gaussian) and distance > 2:
             light.append((a, replace(a, prior=Gaussian(a.prior.mean, 100 * a.prior.root))))
-        elif isinstance(a.prior, Normal) and abs(x[j[0]] - a.prior.mean) > 2 * a.prior.sd:
+        elif isinstance(a.prior, Normal) and distance > 2:
             light.append((a, replace(a, prior=replace(a.prior, sd=a.prior.sd / 100))))
     sizes = range(1, len(heavy) + 1) if len(heavy) <= 5 else (1, len(heavy))
     subsets: list[Sequence[tuple[Assignment, Assignment]]] = [

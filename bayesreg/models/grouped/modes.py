@@ -7,8 +7,8 @@ import numpy as np
 from ...priors.joint import JointPrior
 from ...targets.base import Target
 from ...targets.dense import DenseTarget
-from ...targets.grouped import valleys
-from ...targets.grouped.mixture import MixtureTarget
+from ...targets.grouped import antimodes
+from ...targets.grouped.mixture import SummedTarget
 from ...targets.grouped.target import GroupedTarget
 from ...targets.modes import mixture_variants
 from ..base import Model
@@ -28,7 +28,7 @@ def target(model: GroupedModel, prior: JointPrior) -> Target:
         priors.check_mass_near_zero(model, variant, sides[0])
         conflict.refuse_two_modes(variant, sides[0], lambda wide: _whitened(model, wide)[0])
         parts += sides
-    return MixtureTarget(tuple(parts), prior) if len(parts) > 1 else parts[0]
+    return SummedTarget(tuple(parts), prior) if len(parts) > 1 else parts[0]
 
 
 def _whitened(model: GroupedModel, prior: JointPrior) -> list[GroupedTarget]:
@@ -37,4 +37,4 @@ def _whitened(model: GroupedModel, prior: JointPrior) -> list[GroupedTarget]:
     assert isinstance(dense, DenseTarget)
     start = model.starts()[0]
     start[model.inner :] = Model.within(model, start, prior.bounds)[model.inner :]
-    return valleys.whiten_sides(dense, model.factors, prior, start, model.absorbed)
+    return antimodes.whiten_sides(dense, model.factors, prior, start, model.absorbed)

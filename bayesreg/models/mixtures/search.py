@@ -48,15 +48,24 @@ class Fits(NamedTuple):
     def take(self, starts: Ints) -> Fits:
         return Fits(*(part[starts] for part in self))
 
+    def held(self, count: Floats) -> Floats:
+        """How many of each row's observations each component has, with the components in order."""
+        return np.take_along_axis(_memberships(self.joint) * count, np.argsort(self.level)[..., None], axis=1)
+
     def distinct(self, count: Floats) -> Ints:
-        """The starts, best first, that differ from every better one in the members of some component."""
-        held = np.take_along_axis(_memberships(self.joint) * count, np.argsort(self.level)[..., None], axis=1)
-        sizes, keep = held.sum(axis=2), list[int]()
-        for start in np.argsort(-np.nan_to_num(self.loglike, nan=-np.inf).round(6), kind="stable"):
-            moved = np.abs(held[keep] - held[start]).sum(axis=2) / (sizes[keep] + sizes[start] + 0.1)
-            if not keep or (np.isfinite(self.loglike[start]) and moved.max(axis=1).min() > _SAME_MEMBERS):
+        """The starts, best first, that differ from every better one."""
+        held, keep = self.held(count), list[int]()
+        for start in np.argsort(-np.nan_to_num(self.loglike, nan=-np.inf), kind="stable"):
+            if not keep or (np.isfinite(self.loglike[start]) and _differs(held[start], held[keep])):
                 keep.append(start)
         return np.array(keep)
+
+
+def _differs(held: Floats, others: Floats | list[Floats]) -> bool:
+    """Whether, against each of the others, some component has other members."""
+    rest = np.reshape(others, (-1, *held.shape))
+    moved = np.abs(rest - held).sum(axis=2) / (rest.sum(axis=2) + held.sum(axis=1) + 0.1)
+    return bool((moved.max(axis=1) > _SAME_MEMBERS).all())
 
 
 class Search:
@@ -82,14 +91,15 @@ class Search:
         """
         with np.errstate(all="ignore"):
             fits = self._em(_splits(self.residual, self.basis, self.count, self.layout.k))
-            clusters, left = _clusters(self.residual, self.count, 2 * self.layout.k + 2), list[float]()
+            clusters, left = _clusters(self.residual, self.count, 2 * self.layout.k + 2), list[Floats]()
             while len(left) < _MOST_LEFT:
                 usable = np.flatnonzero(sound(self._parts(fits)))
                 near = usable[fits.loglike[usable] > fits.loglike[usable[:1]] - NEGLIGIBLE]
-                fresh = [start for start in near if all(abs(fits.loglike[start] - value) > 0.05 for value in left)]
+                held = fits.held(self.count)
+                fresh = [start for start in near if _differs(held[start], left)]
                 if not fresh:
                     break
-                left.append(fits.loglike[fresh[0]])
+                left.append(held[fresh[0]])
                 more = self._em(_moves(fits.joint[fresh[0]], clusters), fits.loglike[near[0]])
                 fits = Fits(*map(np.concatenate, zip(fits, more)))
                 fits = fits.take(fits.distinct(self.count))

@@ -1,4 +1,4 @@
-"""A grouped posterior under Mixture priors, whose components may give modes far apart, or cut at a valley.
+"""A grouped posterior under Mixture priors, whose components may give modes far apart, or cut at an antimode.
 
 Each choice of components has a target of its own, near standard normal in z. So is the sum of their densities, which
 has no modes to cross. One more coordinate, standard normal, picks the choice in proportion to its term in the sum.
@@ -54,7 +54,7 @@ def density(z: Floats, gradient: Floats, request: int, state: State, likelihood:
 
 
 @dataclass(frozen=True)
-class MixtureTarget(Target):
+class SummedTarget(Target):
     parts: tuple[GroupedTarget, ...]
     prior: JointPrior
     log_volume: float = 0.0

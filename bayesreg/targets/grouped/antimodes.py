@@ -1,8 +1,8 @@
 """Two modes in a random effect's SD or the dispersion, and cutting the posterior between them.
 
 Where a coefficient's prior is far from the data, either the prior gives way, or the effects all shift and their SD
-grows to allow it, or the dispersion does. No chain crosses from one to the other. But each side of the valley can have
-coordinates of its own, as the components of a Mixture prior do. Any cut is exact, and a good one mixes well.
+grows to allow it, or the dispersion does. No chain crosses from one to the other. But each side of the antimode can
+have coordinates of its own, as the components of a Mixture prior do. Any cut is exact, and a good one mixes well.
 """
 
 import math
@@ -12,11 +12,11 @@ from dataclasses import replace
 import numpy as np
 
 from ...arrays import Floats, Ints
-from ...priors import Normal, StudentT, Uniform
+from ...priors import Uniform
 from ...priors.density import natural, unconstrained
 from ...priors.joint import Assignment, JointPrior
-from ...priors.normal import Gaussian
 from ..dense import DenseTarget
+from ..modes import conflicts
 from .factors import Factor
 from .search import Search, dispersion_index, whiten
 from .target import GroupedTarget
@@ -35,7 +35,7 @@ def whiten_sides(
     def sides(dense: DenseTarget, prior: JointPrior, x: Floats, suspects: list[int]) -> list[GroupedTarget]:
         target = whiten(dense, factors, prior, x, absorbed)
         for j in suspects:
-            if found := _valley(Search(dense, factors, prior, absorbed), target, j, counts[j], conflict):
+            if found := _antimode(Search(dense, factors, prior, absorbed), target, j, counts[j], conflict):
                 low, cut, high = found
                 below = Assignment((j,), Uniform(0.0, cut), log_weight=math.log(cut))
                 parts = []
@@ -49,7 +49,7 @@ def whiten_sides(
         return [target]
 
     # With n levels or rows, a mode on the prior's side needs a conflict of about 2 root n of its SDs.
-    conflict = _conflict(prior, start)
+    conflict = max((distance for _, distance in conflicts(prior, start)), default=0.0)
     return sides(dense, prior, start, [j for j, count in counts.items() if conflict > 1.5 * math.sqrt(count)])
 
 
@@ -57,21 +57,8 @@ def _limited(prior: JointPrior, side: Assignment) -> JointPrior:
     return replace(prior, assignments=(*prior.assignments, side))
 
 
-def _conflict(prior: JointPrior, x: Floats) -> float:
-    """How far the coefficients are from the prior that they fit worst, in its own scale."""
-    distances = [0.0]
-    for a in prior.assignments:
-        if a.indices[0] < prior.coefficients and isinstance(own := a.prior, Gaussian | Normal | StudentT):
-            gap = (x[list(a.indices)] - own.mean) / (x[a.by] ** a.by_power if a.by >= 0 else 1.0)
-            if isinstance(own, Gaussian):
-                distances.append(float(np.linalg.norm(own.root @ gap)))
-            else:
-                distances.append(abs(gap[0]) / own.term()[0].scale)
-    return max(distances)
-
-
-def _valley(search: Search, target: GroupedTarget, j: int, count: int, conflict: float) -> list[float]:
-    """Parameter j at the lower mode, in the valley and at the upper mode, by Laplace's approximation. Or nothing.
+def _antimode(search: Search, target: GroupedTarget, j: int, count: int, conflict: float) -> list[float]:
+    """Parameter j at the lower mode, at the antimode and at the upper mode, by Laplace's approximation. Or nothing.
 
     `count` levels or rows inform it, and the more they are, the more of a mode's height the scan's steps may miss.
     """
