@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from .errors import ModelError, listing
-from .inference import evidence
+from .analysis import Posterior
+from .errors import ModelError, listing, warn
+from .inference import evidence, prior_doubts
+from .inference.comparable import require_comparable
 from .inference.cross_validation import error_of_sum
-from .inference.footing import require_same_footing
 from .inference.outcome import has_pointwise_terms, response_jacobian
 from .models.regression import Regression
 from .report.findings import Findings
@@ -20,25 +21,22 @@ from .results import Result
 def compare(results: Mapping[Any, Result]) -> pd.DataFrame:
     """A row for each named fit, best first: by `elpd` where there is LOO, and otherwise by DIC.
 
-    `elpd_diff` is the distance from the first row, with its standard error. Where every prior is proper there is
-    also `BayesFactor`, against the model with the highest marginal likelihood, and `Probability`, from equal odds.
+    `elpd_diff` is the distance from the first row, with its standard error. Where every prior is proper, and you
+    stated those that the models do not share, there is also `BayesFactor`, against the model with the highest marginal
+    likelihood, and `Probability`, from equal odds.
     """
     if not isinstance(results, Mapping) or len(results) < 2 or not all(isinstance(r, Result) for r in results.values()):
         raise ModelError("compare takes a dict of two or more fits, such as {'small': first, 'large': second}.")
     for name, result in results.items():
         if result._posterior is None:
             raise ModelError(f"The fit {name!r} has no posterior. Fit it with bayes=True.")
-    notes = [require_same_footing({name: result.model for name, result in results.items()})]
+    notes = [require_comparable({name: result.model for name, result in results.items()})]
     fits = list(results.values())
     names = pd.Index(list(results), name="Model", tupleize_cols=False)
     table = pd.DataFrame([_deviance(result, notes) for result in fits], names)
     if all(isinstance(result.model, Regression) and has_pointwise_terms(result.model) for result in fits):
-        table = table.assign(**_cross_validation(fits))
-        notes += [f"{name}: {result._left_out.doubt}" for name, result in results.items() if result._left_out.doubt]
-    if without := [name for name, result in results.items() if evidence.obstacle(result.posterior)]:
-        notes.append(f"There are no Bayes factors. {without[0]}: {evidence.obstacle(results[without[0]].posterior)}")
-    else:
-        table = table.assign(**_bayes_factors(fits))
+        table = table.assign(**_cross_validation(results, notes))
+    table = table.assign(**_bayes_factors({name: result.posterior for name, result in results.items()}, notes))
     if any(grouped := [isinstance(r.model, Regression) and bool(r.model.design.groups) for r in fits]):
         table.insert(2, "DICType", np.where(grouped, "conditional", "marginal"))
         notes.append(
@@ -59,8 +57,13 @@ def _deviance(result: Result, notes: list[str]) -> dict[str, float]:
     return {"DIC": float(statistics["DIC"]) - 2 * shift, "pD": float(statistics["pD"])}
 
 
-def _cross_validation(fits: list[Result]) -> dict[str, Any]:
-    parts = [result._left_out for result in fits]
+def _cross_validation(results: Mapping[Any, Result], notes: list[str]) -> dict[str, Any]:
+    for name, result in results.items():
+        if obstacle := result._left_out.obstacle:
+            notes.append(f"DIC sets the order, because the loo() of {name} gives no total. {obstacle}")
+            warn(notes[-1])
+            return {}
+    parts = [result._left_out for result in results.values()]
     table = pd.DataFrame([part.summary() for part in parts])
     best = parts[int(table["elpd"].argmax())]
     table["elpd_diff"] = table["elpd"] - table["elpd"].max()
@@ -68,8 +71,17 @@ def _cross_validation(fits: list[Result]) -> dict[str, Any]:
     return {str(name): column.to_numpy() for name, column in table.items()}
 
 
-def _bayes_factors(fits: list[Result]) -> dict[str, Any]:
-    estimates = [result.marginal_likelihood() for result in fits]
+def _bayes_factors(posteriors: Mapping[Any, Posterior], notes: list[str]) -> dict[str, Any]:
+    priors = [posterior.prior for posterior in posteriors.values()]
+    for name, posterior in posteriors.items():
+        if obstacle := evidence.obstacle(posterior) or prior_doubts.unshared_defaults(posterior.prior, priors):
+            notes.append(f"There are no Bayes factors. {name}: {obstacle}")
+            return {}
+    estimates = [evidence.log_marginal(posterior) for posterior in posteriors.values()]
+    for name, posterior in posteriors.items():
+        if doubt := prior_doubts.vague(posterior, prior_doubts.unshared(posterior.prior, priors)):
+            notes.append(f"{name}: {doubt}")
+            warn(notes[-1])
     logs = np.array(estimates)
     return {
         "LogML": logs,

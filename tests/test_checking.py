@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bayesreg import ModelError, datasets, families, fit
+from bayesreg import ModelError, datasets, families, fit, priors
 
 BAYES = dict(seed=1, nmc=1000, nbi=200, nchain=2)
 rng = np.random.default_rng(4)
@@ -42,6 +42,44 @@ def test_each_misfit_shows_in_its_own_statistic():
     assert len(table.plot().axes) == len(table) + 2
 
 
+def small_groups(seed):
+    noise = np.random.default_rng(seed)
+    group = np.arange(100).repeat(3)
+    return noise, group, noise.normal(0, 0.6, 100)[group]
+
+
+@pytest.mark.parametrize("family", ["normal", "poisson", "binomial", "weibull"])
+def test_true_mixed_models_pass(family):
+    noise, group, effect = small_groups(5)
+    eta = 0.2 * X + effect
+    y = {
+        "normal": eta + noise.normal(size=300),
+        "poisson": noise.poisson(np.exp(eta)),
+        "binomial": noise.binomial(1, stats.logistic.cdf(eta + effect)),
+        "weibull": np.exp(eta) * noise.weibull(1.2, 300),
+    }[family]
+    data = pd.DataFrame({"x": X, "g": group, "y": y}).sort_values("y")
+    left = "Surv(y, 1)" if family == "weibull" else "y"
+    assert not extreme(fit(f"{left} ~ x + (1 | g)", data, family=family, bayes=BAYES).check())
+
+
+def test_a_true_model_with_many_shrunk_coefficients_passes():
+    noise, group, effect = small_groups(6)
+    data = {"g": group, "y": effect + noise.normal(size=300)}
+    assert not extreme(fit("y ~ 0 + C(g)", data, bayes=BAYES | dict(coeffprior=priors.Normal(sd=0.6))).check())
+
+
+def test_wrong_mixed_models_fail():
+    noise, group, effect = small_groups(7)
+
+    def check(y):
+        return fit("y ~ x + (1 | g)", {"x": X, "g": group, "y": y}, bayes=BAYES).check()
+
+    assert "Calibration" in extreme(check(0.2 * X + X**2 / 2 + 4 * effect + noise.normal(size=300)))
+    table = check(4 * effect + np.exp(effect) * noise.normal(size=300))
+    assert "Unequal spread" in extreme(table) and table.plot().axes
+
+
 @pytest.mark.parametrize("left", ["Surv(stop, event)", "Surv(start, stop, event)", "Interval(lower, upper)"])
 def test_censored_times(left):
     noise = np.random.default_rng(2)
@@ -68,3 +106,21 @@ def test_proportional_hazards_against_r():
     assert len(result.plot("check").axes) == 5
     with pytest.raises(ModelError, match="replicates no data"):
         result.check({"Mean": np.mean})
+
+
+@pytest.mark.parametrize("family", ["normal", "poisson"])
+def test_a_levels_own_estimate_fits_its_intercept_and_slope_together(family):
+    noise = np.random.default_rng(8)
+    data = pd.DataFrame({"g": np.append(np.arange(8).repeat(6), 8), "x": np.append(np.tile(np.arange(6.0), 8), 2)})
+    eta = 2 + noise.normal(0, 0.3, 9)[data.g] + noise.normal(0, 0.1, 9)[data.g] * data.x
+    data["y"] = eta + noise.normal(0, 0.3, 49) if family == "normal" else noise.poisson(np.exp(eta))
+    result = fit("y ~ x + (x | g)", data, family=family, bayes=BAYES)
+    alone = [fit("y ~ x", data[data.g == g], family=family).tables["ParameterEstimates"] for g in range(8)]
+    for effect in ("Intercept", "x"):
+        expected = np.array([table.Estimate[effect] for table in alone]) - result.draws[effect].median()
+        shown = result.plot("shrinkage", effect=effect).axes[0].collections[0].get_offsets()[:, 0]
+        np.testing.assert_allclose(shown[:8], expected, atol=1e-5)
+        assert np.ma.is_masked(shown[8])  # One row gives no line.
+        if family == "normal":
+            shown = result.plot("funnel", effect=effect).axes[0].collections[0].get_offsets()[:, 1]
+            np.testing.assert_allclose(shown[:8], expected, atol=1e-5)

@@ -62,16 +62,11 @@ def test_pit_and_cpo_of_a_linear_model_are_those_of_studentised_residuals():
 
 def test_frequencies_count_as_rows():
     counts = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "f": [30, 10, 15, 25]})
-    packed = fit("y ~ x", counts, family="binomial", freq="f", bayes=SEED)
-    spread = fit("y ~ x", counts.loc[counts.index.repeat(counts.f)], family="binomial", bayes=SEED)
-    pd.testing.assert_series_equal(packed.loo(), spread.loo(), atol=0.05)
+    packed = fit("y ~ x", counts, family="binomial", freq="f", bayes=dict(seed=1, nmc=100_000))
+    exact = np.log((counts.f - 1) / 39).repeat(counts.f)  # A flat prior on the log odds is Beta(0, 0).
+    assert packed.loo()["elpd"] == pytest.approx(exact.sum(), abs=0.05)
+    assert packed.loo()["se"] == pytest.approx(exact.std() * np.sqrt(80), abs=0.05)
     assert packed.cpo().CPO[1] == pytest.approx(9 / 39, abs=0.005)
-
-
-def test_an_influential_row_is_named():
-    data = pd.concat([LINE, pd.DataFrame({"x": [30.0], "y": [-40.0]}, ["far"])])
-    with pytest.warns(ModelWarning, match="Pareto k .* far"):
-        fit("y ~ x", data, bayes=SEED).loo()
 
 
 def test_marginal_likelihood_with_unknown_variance():
@@ -113,6 +108,52 @@ def test_improper_and_vague_priors():
         fit("y ~ x", LINE, se="s", bayes=dict(seed=1, coeffprior="normal")).marginal_likelihood()
 
 
+@pytest.mark.parametrize(
+    ("option", "prior", "name"),
+    [
+        ("coeffprior", priors.StudentT(scale=1000), "x"),
+        ("coeffprior", priors.Cauchy(scale=100), "x"),
+        ("coeffprior", priors.Uniform(-500, 500), "x"),
+        ("coeffprior", priors.Zellner(), "x"),
+        ("coeffprior", priors.Normal(var=1e6, conditional=True), "x"),
+        ("coeffprior", priors.Normal(cov=np.diag([25, 1e5])), "x"),
+        ("coeffprior", priors.Mixture([priors.Normal(sd=1000), priors.Normal(sd=300)]), "x"),
+        ("dispersionprior", priors.InverseGamma(shape=0.01, scale=0.01), "Dispersion"),
+        ("dispersionprior", priors.InverseGamma(), "Dispersion"),
+        ("precisionprior", priors.Gamma(shape=0.001, rate=0.001), "Dispersion"),
+        ("scaleprior", priors.Uniform(0, 1000), "Dispersion"),
+        ("scaleprior", priors.HalfCauchy(scale=100), "Dispersion"),
+    ],
+)
+def test_every_kind_of_vague_prior_is_doubted(option, prior, name):
+    bayes = dict(seed=1, nmc=1000, coeffprior=priors.Normal(sd=5))
+    bayes |= {"dispersionprior": priors.InverseGamma(shape=2, scale=1)} if option == "coeffprior" else {}
+    result = fit("y ~ x", LINE, bayes=bayes | {option: prior})
+    with pytest.warns(ModelWarning, match=f"{name} is vague"):
+        result.marginal_likelihood()
+
+
+@pytest.mark.filterwarnings("error::bayesreg.ModelWarning")
+def test_a_default_never_decides_a_bayes_factor():
+    data, bayes = datasets.load("veteran"), dict(seed=1, nmc=4000, coeffprior=priors.Normal(4, sd=2))
+
+    def model(family, **more):
+        return fit("Surv(time, status) ~ 1", data, family=family, bayes=bayes | more)
+
+    exponential, weibull = model("exponential"), model("weibull")
+    table = compare({"exponential": exponential, "weibull": weibull})
+    assert "BayesFactor" not in table and "Scale is a default" in table.attrs["note"]
+    assert "BayesFactor" in compare({"lognormal": model("lognormal"), "weibull": weibull})  # They share the default.
+    stated = model("weibull", scaleprior=priors.Gamma(shape=4, rate=4))
+    assert "BayesFactor" in compare({"exponential": exponential, "weibull": stated})
+    assert "BayesFactor" not in compare({"default": weibull, "stated": stated})
+    vague = model("weibull", scaleprior=priors.Gamma(shape=0.001, rate=0.001))
+    with pytest.warns(ModelWarning, match="Scale is vague"):
+        assert "vague" in compare({"exponential": exponential, "weibull": vague}).attrs["note"]
+    with pytest.warns(ModelWarning, match="Scale is a default"):
+        weibull.marginal_likelihood()
+
+
 def test_compare_ranks_and_gives_bayes_factors():
     bayes = dict(seed=1, coeffprior=priors.Normal(sd=5))
     fits = {name: fit(f"y ~ {name}", LINE, se="s", bayes=bayes) for name in ("z", "x")}
@@ -138,13 +179,14 @@ def test_compare_refuses_different_densities():
         (pair("y ~ a", "y ~ b"), "different rows"),
         (pair("count ~ x", "count ~ x", "poisson"), "probabilities of counts"),
         ({"a": fit("y ~ x", data), "b": fit("y ~ z", data)}, "no posterior"),
+        ({n: bayesreg.proportion(3, n, bayes=SEED) for n in (10, 11)}, "events or trials"),
         ([1, 2], "dict of two or more"),
     ]:
         with pytest.raises(ModelError, match=message):
             compare(fits)
 
 
-def test_survival_models_are_put_on_one_footing():
+def test_survival_models_are_compared_on_one_time_scale():
     data = datasets.load("veteran")
 
     def model(family, right="karno"):

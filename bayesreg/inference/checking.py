@@ -19,6 +19,6 @@ def check(posterior: Posterior, statistics: Any) -> Findings:
         if statistics is not None:
             raise ModelError("A Cox model replicates no data, so it takes no statistics=. Use family='piecewise'.")
         return proportional_hazards(posterior, model)
-    data = Replicated(model, posterior.run.x)
+    data = Replicated(model, posterior.run.x, posterior.seed)
     kind = Censored(data) if isinstance(without_groups(model), SurvivalModel) else Uncensored(data)
     return predictive_check(posterior, data, kind, statistics)

@@ -37,8 +37,8 @@ class Discrepancies(Protocol):
 class Replicated:
     """The fitted rows, each as often as its frequency, and the draws that replicate them."""
 
-    def __init__(self, model: Regression, x: Floats) -> None:
-        self.model, self.fitted = model, model.design.rows()
+    def __init__(self, model: Regression, x: Floats, seed: int) -> None:
+        self.model, self.fitted, self.seed = model, model.design.rows(), seed
         self.x = x[np.linspace(0, len(x) - 1, min(len(x), REPLICATES)).astype(int)]
         self.index = index = copies(model.design.freq)
         self.size = len(index)
@@ -51,8 +51,8 @@ class Replicated:
             copy = np.arange(self.size) - np.searchsorted(index, index)
             self.sets = distinct_rows([base.set[index], copy], self.size)[1]
 
-    def link(self, x: Floats) -> Floats:
-        eta = self.model.linear_predictor(x, self.fitted, slice(0, self.model.design.size))
+    def link(self, x: Floats, effects: str = "fitted") -> Floats:
+        eta = self.model.linear_predictor(x, self.fitted, slice(0, self.model.design.size), effects)
         return eta if self.rows is self.fitted else eta[..., self.index]
 
     def simulate(self, eta: Floats, x: Floats, rng: np.random.Generator) -> Floats:

@@ -1,4 +1,7 @@
-"""Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry, 2017)."""
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry, 2017).
+
+A row that sways the fit too much for that is left out by sampling again.
+"""
 
 import contextlib
 import math
@@ -8,16 +11,23 @@ import numpy as np
 import pandas as pd
 lazy from arviz_stats.base import array_stats
 
-from ..analysis import Posterior
-from ..arrays import Floats, distinct_rows
+from ..analysis import Posterior, Request
+from ..arguments import whole_number
+from ..arrays import Bools, Floats, distinct_rows
 from ..design.columns import at_rows
-from ..errors import ModelError, warn
+from ..errors import ModelError
 from ..posterior.diagnostics import correlation_time
 from ..streams import stream
+from . import holdout
 from .outcome import has_pointwise_terms, observations, outcome
+from .own_effects import RowDensities
 from .predictor import in_blocks, regression
 
 LEAST_DRAWS = 100
+REFITS = 20
+"""The most rows that are refitted unless the user allows more. Each takes about as long as the fit."""
+_INTEGRATED_DRAWS = 2500
+"""Enough for a row whose own effect is integrated out: each draw costs a quadrature, and they then differ little."""
 
 
 class LeftOut(NamedTuple):
@@ -28,11 +38,15 @@ class LeftOut(NamedTuple):
     """The log predictive density with nothing left out."""
     pareto_k: Floats
     pit: Floats
+    refitted: Bools
     freq: Floats
     labels: pd.Index
-    doubt: str
+    obstacle: str
+    """Why some rows have no CPO. Empty if all have one."""
 
     def summary(self) -> pd.Series:
+        if self.obstacle:
+            raise ModelError(f"There is no LOO total. {self.obstacle} cpo() gives the other rows.")
         p_loo = self.freq @ (self.log_fitted - self.log_cpo)
         return pd.Series(
             {"elpd": self.freq @ self.log_cpo, "se": error_of_sum(self.log_cpo, self.freq), "p_loo": p_loo}
@@ -40,7 +54,10 @@ class LeftOut(NamedTuple):
 
     def table(self) -> pd.DataFrame:
         table = pd.DataFrame({"CPO": np.exp(self.log_cpo), "PIT": self.pit, "ParetoK": self.pareto_k}, self.labels)
-        table.attrs = {"title": "Conditional Predictive Ordinates", "note": self.doubt}
+        refitted = (
+            f"The model was refitted without {at_rows(self.refitted, self.labels)}." if self.refitted.any() else ""
+        )
+        table.attrs = {"title": "Conditional Predictive Ordinates", "note": f"{refitted} {self.obstacle}".strip()}
         return table
 
 
@@ -49,10 +66,10 @@ def error_of_sum(values: Floats, freq: Floats) -> float:
     return math.sqrt(n / (n - 1) * (freq @ (values - freq @ values / n) ** 2)) if n > 1 else math.nan
 
 
-def leave_one_out(posterior: Posterior, pit: bool = False) -> LeftOut:
+def leave_one_out(posterior: Posterior, request: Request | None, refits: int = REFITS, pit: bool = False) -> LeftOut:
     """The probability integral transforms take a simulation, and are missing unless asked for."""
     model = regression(posterior.model, "Leaving a row out")
-    design, x = model.design, posterior.run.x
+    design, x, refits = model.design, posterior.run.x, whole_number(refits, "refits", 0)
     if not has_pointwise_terms(model):
         raise ModelError(
             "LOO and CPO are not defined for a partial likelihood, which is not a product over rows. Use DIC, or "
@@ -60,7 +77,7 @@ def leave_one_out(posterior: Posterior, pit: bool = False) -> LeftOut:
         )
     if len(x) < LEAST_DRAWS:
         raise ModelError(f"LOO needs at least {LEAST_DRAWS} draws, and there are {len(x)}. Raise nmc.")
-    rows, observed = design.rows(), outcome(model)
+    densities, observed = RowDensities(model), outcome(model)
     keys = [*design.columns.values(), design.pattern, design.offset, observed.lower, observed.upper]
     used = np.flatnonzero(observations(model))
     first, which = distinct_rows((pd.factorize(key[used], use_na_sentinel=False)[0] for key in keys), len(used))
@@ -68,28 +85,48 @@ def leave_one_out(posterior: Posterior, pit: bool = False) -> LeftOut:
     time = 1.0 if posterior.run.independent else correlation_time(posterior.run.draws.loglike)
     efficiency = 1 / time if time > 1 else 1.0
 
-    def one(i: int) -> tuple[float, float, float, float]:
-        part = slice(i, i + 1)
-        eta = model.linear_predictor(x, rows, part)
-        loglike = model.pointwise(eta, x, part)[:, 0]
-        log_weights, k = _smoothed_weights(loglike, efficiency)
-        share = math.nan
-        if pit and len(used) == design.size and observed.lower[i] == observed.upper[i]:
-            rng = stream(posterior.seed, "PIT", i)
-            new = model.simulate(eta, x, rows, part, rng)[:, 0]
-            share = min(np.exp(log_weights) @ (1 + np.sign(observed.lower[i] - new)) / 2, 1.0)
-        return _log_sum(log_weights + loglike), _log_sum(loglike) - math.log(len(x)), k, share
+    def percentile(i: int, draws: Floats, weights: Floats) -> float:
+        if not (len(used) == design.size and observed.lower[i] == observed.upper[i]):
+            return math.nan
+        new = densities.replicates(draws, i, stream(posterior.seed, "PIT", i))
+        return min(float(weights @ (1 + np.sign(observed.lower[i] - new))) / 2, 1.0)
 
-    blocks = in_blocks(lambda part: [one(i) for i in first[part].tolist()], len(first), len(x))
-    log_cpo, log_fitted, k, shares = np.vstack(list(blocks))[which].T
-    limit, doubt = min(1 - 1 / math.log10(len(x)), 0.7), ""
-    if (bad := ~(k <= limit)).any():
-        doubt = (
-            f"Pareto k is over {limit:.2g} in {at_rows(bad, labels, k.round(2))}. Such a row sways the fit too "
-            "much to be left out by reweighting, so its CPO is unreliable and elpd may be too high. Refit without it."
+    def reweighted(i: int) -> tuple[float, float, float, float]:
+        draws, loglike = x, densities.conditional(x, i)
+        log_fitted = _log_sum(loglike) - math.log(len(x))
+        if densities.own_effects(i):
+            draws = x[:: max(1, len(x) // _INTEGRATED_DRAWS)]
+            loglike = densities.integrated(draws, i)
+        log_weights, k = _smoothed_weights(loglike, min(efficiency * len(x) / len(draws), 1.0))
+        share = percentile(i, draws, np.exp(log_weights)) if pit else math.nan
+        return _log_sum(log_weights + loglike), log_fitted, k, share
+
+    blocks = in_blocks(lambda part: [reweighted(i) for i in first[part].tolist()], len(first), len(x))
+    log_cpo, log_fitted, k, shares = np.vstack(list(blocks)).T
+    limit = min(1 - 1 / math.log10(len(x)), 0.7)
+    bad, obstacle = ~(k <= limit), ""
+    log_cpo[bad] = shares[bad] = np.nan
+    if bad.sum() > refits:
+        obstacle = (
+            f"Pareto k is over {limit:.2g} in {at_rows(bad[which], labels, k[which].round(2))}. Such a row sways the "
+            f"fit too much to be left out by reweighting. That takes {bad.sum():,} refits, and the limit is "
+            f"{refits:,}: pass refits={bad.sum()}, or fit a model that single rows sway less."
         )
-        warn(doubt)
-    return LeftOut(log_cpo, log_fitted, k, shares, design.freq[used], labels, doubt)
+    else:
+        assert request is not None
+        for j, i in zip(np.flatnonzero(bad), first[bad].tolist()):
+            try:
+                rest = holdout.without(posterior, model, request, i)
+                log_cpo[j] = holdout.log_predictive(posterior, rest, densities, i)
+            except ModelError as error:
+                obstacle = obstacle or f"The model cannot be refitted without {at_rows(which == j, labels)}. {error}"
+                continue
+            if pit:
+                shares[j] = percentile(i, rest.run.x, np.full(len(rest.run.x), 1 / len(rest.run.x)))
+    refitted = bad & ~np.isnan(log_cpo)
+    return LeftOut(
+        log_cpo[which], log_fitted[which], k[which], shares[which], refitted[which], design.freq[used], labels, obstacle
+    )
 
 
 def _smoothed_weights(loglike: Floats, efficiency: float) -> tuple[Floats, float]:

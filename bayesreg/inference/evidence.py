@@ -13,11 +13,10 @@ from ..models.regression import Regression
 from ..parallel import one_blas_thread
 from ..posterior.diagnostics import correlation_time
 from ..posterior.queries import MonteCarlo
-from ..priors import Normal
 from ..samplers.proposal import Proposal
 from ..samplers.t_mixture import log_densities
 from ..streams import stream
-from .outcome import observation_count, response_jacobian
+from .outcome import response_jacobian
 
 MOST_PARAMETERS = 2_500
 _PROPOSALS, _DRAWS = 20_000, 4_000
@@ -42,12 +41,25 @@ def log_marginal(posterior: Posterior) -> MonteCarlo:
     """Of the response as the formula gives it."""
     if reason := obstacle(posterior):
         raise ModelError(reason)
-    model, x = posterior.model, posterior.run.draws.x
+    model = posterior.model
     if isinstance(model, ProportionModel):
         return MonteCarlo(model.log_evidence, 0.0)
-    rng = stream(posterior.seed, "bridge")
+    constant = log_constant(posterior)
+    if constant.mcse == math.inf:
+        raise ModelError("The posterior is too far from normal for its marginal likelihood to be estimated.")
+    if not constant.mcse < 0.2:
+        warn(
+            f"The log marginal likelihood has a Monte Carlo error of {constant.mcse:.2g}, which may itself be too low."
+        )
+    jacobian = response_jacobian(model, posterior.run.x[0]) if isinstance(model, Regression) else 0.0
+    return MonteCarlo(constant + jacobian, constant.mcse)
+
+
+def log_constant(posterior: Posterior) -> MonteCarlo:
+    """The log of the integral of the likelihood times the prior, proper or not."""
+    x, rng = posterior.run.draws.x, stream(posterior.seed, "bridge")
     with one_blas_thread():
-        target = model.target(posterior.prior)
+        target = posterior.model.target(posterior.prior)
         proposal = Proposal(target, rng)
         batches = (proposal.draw(_PROPOSALS // 10, rng) for _ in range(10))
         proposed = np.concatenate([batch.logp - batch.logq for batch in batches])
@@ -55,38 +67,12 @@ def log_marginal(posterior: Posterior) -> MonteCarlo:
         thinned = x[:, :: max(1, x.shape[0] * x.shape[1] // wanted)]
         z = target.locate_draws(thinned.reshape(-1, x.shape[2]), rng)
         sampled = target.log_density(z)[0] - log_densities(proposal.table, z)
-    value, error = bridge(proposed, sampled.reshape(len(thinned), -1))
-    value += target.log_volume
-    if isinstance(model, Regression):
-        value += response_jacobian(model, x[0, 0])
-    if not error < 0.2:
-        warn(f"The log marginal likelihood has a Monte Carlo error of {error:.2g}, which may itself be too low.")
-    if weak := [
-        posterior.prior.names[j] for a in posterior.prior.assignments if "default" in a.label for j in a.indices
-    ]:
-        warn(
-            f"The marginal likelihood depends strongly on the priors, and that for {listing(weak)} is a default taken "
-            "from these data. Choose your own."
-        )
-    elif vague := _vague(posterior):
-        warn(
-            f"The prior for {listing(vague)} is worth under a thousandth of an observation. The marginal likelihood "
-            "falls as a prior widens, so this one favours smaller models whatever the data. Give it a plausible range."
-        )
-    return MonteCarlo(value, error)
+    estimate = bridge(proposed, sampled.reshape(len(thinned), -1))
+    return MonteCarlo(estimate + target.log_volume, estimate.mcse)
 
 
-def _vague(posterior: Posterior) -> list[str]:
-    model, prior = posterior.model, posterior.prior
-    if not isinstance(model, Regression):
-        return []
-    limits = 1000 * observation_count(model) * posterior.run.x[:, : prior.coefficients].var(axis=0)
-    marginals = zip(prior.names, map(prior.marginal, range(prior.coefficients)), limits)
-    return [name for name, own, limit in marginals if isinstance(own, Normal) and own.distribution().var() > limit]
-
-
-def bridge(proposed: Floats, sampled: Floats) -> tuple[float, float]:
-    """The log normalising constant, and Fruhwirth-Schnatter's estimate of its error.
+def bridge(proposed: Floats, sampled: Floats) -> MonteCarlo:
+    """The log normalising constant, and Fruhwirth-Schnatter's estimate of its error: infinite, with no overlap.
 
     The arguments are log ratios of the two densities: at proposals, and at posterior draws with a row per chain.
     """
@@ -94,12 +80,14 @@ def bridge(proposed: Floats, sampled: Floats) -> tuple[float, float]:
     value = float(np.median(sampled))
     for _ in range(1000):
         ours, theirs = special.expit(proposed - value + odds), special.expit(value - odds - sampled)
-        if not (ours.any() and theirs.any()):
-            raise ModelError("The posterior is too far from normal for its marginal likelihood to be estimated.")
+        if not (ours.sum() > 1e-150 and theirs.sum() > 1e-150):
+            return MonteCarlo(math.nan, math.inf)
         step = math.log(ours.sum() / theirs.sum())
         value += step
         if abs(step) < 1e-10:
             break
+    if ours.sum() < 1:  # Not one draw's worth lies where both densities do, so the error cannot be judged.
+        return MonteCarlo(value, math.inf)
     time = np.fmax(correlation_time(theirs), 1.0)
     variance = ours.var() / ours.mean() ** 2 / ours.size + time * theirs.var() / theirs.mean() ** 2 / theirs.size
-    return value, math.sqrt(variance)
+    return MonteCarlo(value, math.sqrt(variance))

@@ -15,6 +15,10 @@ from ..targets.grouped.factors import Factor
 from ..targets.likelihood import DERIVATIVES, SCORE, WEIGHT
 from .predictor import in_blocks
 
+_MOST_STEPS = 30
+_MOST_GROWTH = 1e4
+"""A level whose variance grows this many times over as it climbs is on its way to infinity."""
+
 
 @dataclass(frozen=True)
 class GroupEffects:
@@ -70,20 +74,53 @@ class GroupEffects:
         return estimate_table(np.vstack(list(blocks)), self.labels, self.title)
 
     def unpooled(self, from_zero: bool) -> tuple[Floats, Floats]:
-        """Each level's estimate from its own rows, and its standard error, with all else at its posterior median.
+        """Each level's estimate from its own rows, and its standard error. Both are NaN if those rows cannot give one.
 
-        It is one scoring step, from 0 or from the effect's median, and so is finite even for a level with no events.
+        All the level's effects are fitted together, with everything else at its posterior median. `from_zero` gives one
+        scoring step from 0, as a score test takes. Otherwise it is the maximum of the likelihood or, where that is
+        infinite, as for a level with no events, one step from the effects' medians.
         """
-        model, factor, draws = self.model, self.factor, self.posterior.run.x
+        draws = self.posterior.run.x
         x = np.median(draws[:: -(-len(draws) // 2000)], axis=0)
-        start = factor.of(x)[:, self.which]
-        start *= not from_zero
+        effects = self.factor.of(x)  # A view of x.
+        if from_zero:
+            effects[:] = 0.0
+        if (first := self._scoring_step(x)) is None:
+            raise ModelError(f"Without the effects of {self.factor.name}, the link gives some rows no valid mean.")
+        step, variance = first
+        if np.isnan(variance).all():
+            raise ModelError(
+                f"No level of {self.factor.name} has enough distinct rows to estimate its effects from its own data. "
+                "Use the caterpillar plot."
+            )
+        estimate, error = (effects + step)[:, self.which], np.sqrt(variance)
+        for _ in range(0 if from_zero else _MOST_STEPS):
+            moved = np.zeros(len(effects))
+            np.maximum.at(moved, self.factor.codes, np.abs(np.vecdot(step[self.factor.codes], self.factor.matrix)))
+            settled = (moved < 1e-6 * self.model.unit) & (variance < _MOST_GROWTH * first[1])
+            estimate[settled], error[settled] = effects[settled, self.which], np.sqrt(variance[settled])
+            effects += step / np.maximum(moved / self.model.unit, 1.0)[:, None]
+            if settled[~np.isnan(error)].all() or (found := self._scoring_step(x)) is None:
+                break
+            step, variance = found
+        return np.where(np.isnan(error), np.nan, estimate), error
+
+    def _scoring_step(self, x: Floats) -> tuple[Floats, Floats] | None:
+        """Each level's step in all its effects, and the variance of the chosen one. None if `x` is impossible."""
+        model, factor = self.model, self.factor
         value, out, _ = model.likelihood.evaluate(
             model.eta(x[None])[0], x[len(model.coefficients) : model.inner], DERIVATIVES
         )
         if value == -np.inf:
-            raise ModelError(f"Without the effects of {factor.name}, the link gives some rows no valid mean.")
-        column, count = factor.matrix[:, self.which], len(factor.levels)
-        information = np.bincount(factor.codes, out[WEIGHT] * column**2, count)
-        variance = 1 / np.where(information > 0, information, np.nan)
-        return start + np.bincount(factor.codes, out[SCORE] * column, count) * variance, np.sqrt(variance)
+            return None
+        count, columns = len(factor.levels), factor.matrix.T
+        score = np.transpose([np.bincount(factor.codes, out[SCORE] * a, count) for a in columns])
+        information = np.transpose(
+            [[np.bincount(factor.codes, out[WEIGHT] * a * b, count) for a in columns] for b in columns]
+        )
+        size = np.sqrt(np.maximum(np.diagonal(information, axis1=1, axis2=2), 1e-100))
+        scales = size[:, :, None] * size[:, None, :]
+        inverse = np.linalg.pinv(information / scales, rtol=1e-12, hermitian=True)
+        estimable = (inverse @ (information / scales))[:, self.which, self.which] > 1 - 1e-4
+        covariance = inverse / scales
+        return np.matvec(covariance, score), np.where(estimable, covariance[:, self.which, self.which], np.nan)

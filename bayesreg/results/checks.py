@@ -6,11 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..inference import (
-    checking,
-    cross_validation,
-    evidence,
-)
+from ..errors import warn
+from ..inference import checking, cross_validation, evidence, prior_doubts
 from ..posterior.queries import MonteCarlo
 from ..report.findings import Findings
 from .core import Fitted
@@ -26,19 +23,37 @@ class CheckMethods(Fitted):
 
     @functools.cached_property
     def _left_out(self) -> cross_validation.LeftOut:
-        return cross_validation.leave_one_out(self.posterior)
+        return cross_validation.leave_one_out(self.posterior, self.request)
 
-    def loo(self) -> pd.Series:
-        """Leave-one-out cross-validation: the expected log predictive density `elpd`, its `se`, and `p_loo`."""
-        return self._left_out.summary()
+    def loo(self, refits: int = cross_validation.REFITS) -> pd.Series:
+        """Leave-one-out cross-validation: the expected log predictive density `elpd`, its `se`, and `p_loo`.
 
-    def cpo(self) -> pd.DataFrame:
-        """For each fitted row, given all the others: its density `CPO`, its percentile `PIT`, and `ParetoK`."""
-        return cross_validation.leave_one_out(self.posterior, pit=True).table()
+        A row that sways the fit too much to be left out by reweighting is refitted. If that would take more than
+        `refits` fits, or leaves no posterior, it raises `ModelError`. `compare` uses the total that this last gave.
+        """
+        if refits == cross_validation.REFITS:
+            return self._left_out.summary()
+        left_out = cross_validation.leave_one_out(self.posterior, self.request, refits)
+        summary = left_out.summary()
+        self._left_out = left_out
+        return summary
+
+    def cpo(self, refits: int = cross_validation.REFITS) -> pd.DataFrame:
+        """For each fitted row, given all the others: its density `CPO`, its percentile `PIT`, and `ParetoK`.
+
+        Rows are refitted as in `loo`. Those that cannot be are missing, with a warning.
+        """
+        left_out = cross_validation.leave_one_out(self.posterior, self.request, refits, pit=True)
+        if left_out.obstacle:
+            warn(f"Some rows have no CPO. {left_out.obstacle}")
+        return left_out.table()
 
     def marginal_likelihood(self) -> MonteCarlo:
         """The log marginal likelihood, with its Monte Carlo error as `.mcse`. Every prior must be proper."""
-        return evidence.log_marginal(self.posterior)
+        estimate = evidence.log_marginal(self.posterior)
+        for doubt in prior_doubts.of_marginal_likelihood(self.posterior):
+            warn(doubt)
+        return estimate
 
     def _own_plots(self) -> dict[str, Callable[..., Any]]:
         return super()._own_plots() | {"check": lambda: self.check().plot()}

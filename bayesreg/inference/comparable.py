@@ -8,22 +8,26 @@ import pandas as pd
 
 from ..errors import ModelError
 from ..models.base import Model
+from ..models.proportion import ProportionModel
 from ..models.regression import Regression
 from ..models.survival.base import SurvivalModel
 from .outcome import has_pointwise_terms, observations, outcome, without_groups
 
 
-def require_same_footing(models: Mapping[Any, Model]) -> str:
+def require_comparable(models: Mapping[Any, Model]) -> str:
     """Raises `ModelError` if two cannot be compared. Gives a note if that cannot be checked."""
     (name, first), *others = models.items()
     for other_name, other in others:
         if isinstance(first, Regression) and isinstance(other, Regression):
             reason = _difference(first, other)
+        elif isinstance(first, ProportionModel) and isinstance(other, ProportionModel):
+            same = (first.events, first.trials) == (other.events, other.trials)
+            reason = "" if same else "their numbers of events or trials differ."
         else:
             reason = "" if type(first) is type(other) else "nothing shows that they describe the same observations."
         if reason:
             raise ModelError(f"{name!r} and {other_name!r} cannot be compared: {reason}")
-    if isinstance(first, Regression):
+    if isinstance(first, Regression | ProportionModel):
         return ""
     return "These models have no formula, so check yourself that each is the full density of the same data."
 
