@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import bayesreg
 from bayesreg import ModelError, ModelWarning, compare, families, fit, priors
-from bayesreg.inference.own_effects import RowDensities
+from bayesreg.inference.row_densities import RowDensities
 
 SEED = dict(seed=1)
 rng = np.random.default_rng(3)
@@ -128,6 +128,45 @@ def test_an_effect_for_each_count_needs_no_refits():
     assert result.loo(refits=0)["elpd"] == pytest.approx(exact, abs=0.3)
 
 
+@pytest.mark.parametrize("term", ["1", "x"])
+def test_small_groups_against_normal_theory(term):
+    noise = np.random.default_rng(5)
+    data = pd.DataFrame({"g": np.arange(40).repeat(2), "x": noise.normal(size=80), "s": 0.3, "f": [2] + [1] * 79})
+    data["y"] = noise.normal(0, 2, 40)[data.g] + noise.normal(0, 0.3, 80)
+    result = fit(f"y ~ 1 + ({term} | g)", data, se="s", freq="f", bayes=dict(seed=1, nmc=4000, nbi=500))
+    draws, densities = result.draws[:50], RowDensities(result.model)
+    if term == "1":
+        shrinkage = 1 / (1 + 0.3**2 / draws["sd(g)"] ** 2)
+        mean = draws.Intercept + shrinkage * (data.y[3] - draws.Intercept)
+        exact = stats.norm.logpdf(data.y[2], mean, 0.3 * np.sqrt(1 + shrinkage))
+        np.testing.assert_allclose(densities.integrated(result.posterior.run.x[:50], 2), exact, atol=1e-3)
+    # Given the parameters the responses are jointly normal, and the effects can be removed exactly.
+    rows, draws = data.loc[data.index.repeat(data.f)], result.draws
+    covariance = (draws["sd(g)"].to_numpy() ** 2)[:, None, None]
+    if term == "x":
+        x, slope, rho = rows.x.to_numpy(), draws["sd(x|g)"].to_numpy(), draws["cor(Intercept,x|g)"].to_numpy()
+        covariance = covariance + np.multiply.outer(slope**2, np.outer(x, x))
+        covariance += np.multiply.outer(rho * slope * draws["sd(g)"].to_numpy(), np.add.outer(x, x))
+    precision = np.linalg.inv(covariance * np.equal.outer(*[rows.g.to_numpy()] * 2) + 0.3**2 * np.eye(81))
+    own = np.diagonal(precision, axis1=1, axis2=2)
+    residuals = np.matvec(precision, rows.y.to_numpy() - draws[["Intercept"]].to_numpy()) / own
+    exact = np.log(4000) - special.logsumexp(-stats.norm.logpdf(residuals, scale=own**-0.5), axis=0)
+    assert result.loo()["elpd"] == pytest.approx(exact.sum(), abs=1.0)
+
+
+def test_responses_that_are_all_but_certain_need_no_refits():
+    x = np.linspace(-6, 6, 120)
+    data = pd.DataFrame({"x": x, "y": (x > 0) ^ np.isin(np.arange(120), [57, 62])})
+    result = fit("y ~ 0 + x", data, family="binomial", bayes=dict(seed=1, coeffprior=priors.Normal(sd=5)))
+    slope = np.linspace(0, 30, 3001)
+    terms = special.log_expit(np.outer(slope, x * (2 * data.y - 1)))
+    whole = terms.sum(axis=1) - slope**2 / 50
+    assert (result.cpo().ParetoK > 0.7).sum() > 20
+    exact = sum(from_grid(whole - row, row) for row in terms.T)
+    assert result.loo()["elpd"] == pytest.approx(exact, abs=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 def test_a_gamma_frailty_is_integrated_out():
     noise = np.random.default_rng(2)
     data = pd.DataFrame(

@@ -20,14 +20,18 @@ from ..posterior.diagnostics import correlation_time
 from ..streams import stream
 from . import holdout
 from .outcome import has_pointwise_terms, observations, outcome
-from .own_effects import RowDensities
 from .predictor import in_blocks, regression
+from .row_densities import RowDensities
 
 LEAST_DRAWS = 100
 REFITS = 20
 """The most rows that are refitted unless the user allows more. Each takes about as long as the fit."""
 _INTEGRATED_DRAWS = 2500
-"""Enough for a row whose own effect is integrated out: each draw costs a quadrature, and they then differ little."""
+"""Enough for a row whose effect is integrated out: each draw costs a quadrature, and they then differ little."""
+_SWAYED_K, _SWAYED_VARIANCE = 0.3, 0.2
+"""Above both, reweighting flatters a row by about 0.02 even if its k passes, which adds up in small groups."""
+_LIGHT_WEIGHT = 5.0
+"""As a multiple of the mean. With no weight above it, the tail has too little mass for its shape to matter."""
 
 
 class LeftOut(NamedTuple):
@@ -84,28 +88,33 @@ def leave_one_out(posterior: Posterior, request: Request | None, refits: int = R
     first, labels = used[first], design.labels[used]
     time = 1.0 if posterior.run.independent else correlation_time(posterior.run.draws.loglike)
     efficiency = 1 / time if time > 1 else 1.0
+    limit = min(1 - 1 / math.log10(len(x)), 0.7)
 
-    def percentile(i: int, draws: Floats, weights: Floats) -> float:
+    def percentile(i: int, draws: Floats, weights: Floats, integrated: bool) -> float:
         if not (len(used) == design.size and observed.lower[i] == observed.upper[i]):
             return math.nan
-        new = densities.replicates(draws, i, stream(posterior.seed, "PIT", i))
+        new = densities.replicates(draws, i, stream(posterior.seed, "PIT", i), integrated)
         return min(float(weights @ (1 + np.sign(observed.lower[i] - new))) / 2, 1.0)
 
     def reweighted(i: int) -> tuple[float, float, float, float]:
+        """The log CPO, or NaN if it cannot be trusted; the fitted log density; Pareto k; and the PIT."""
         draws, loglike = x, densities.conditional(x, i)
         log_fitted = _log_sum(loglike) - math.log(len(x))
-        if densities.own_effects(i):
+        log_weights, k = _smoothed_weights(loglike, efficiency)
+        swayed = (k > _SWAYED_K and loglike.var() > _SWAYED_VARIANCE) or not _reliable(loglike, k, limit)
+        integrated = densities.is_alone(i) or (swayed and bool(densities.smallest_levels(i)))
+        if integrated:
             draws = x[:: max(1, len(x) // _INTEGRATED_DRAWS)]
             loglike = densities.integrated(draws, i)
-        log_weights, k = _smoothed_weights(loglike, min(efficiency * len(x) / len(draws), 1.0))
-        share = percentile(i, draws, np.exp(log_weights)) if pit else math.nan
+            log_weights, k = _smoothed_weights(loglike, min(efficiency * len(x) / len(draws), 1.0))
+        if not _reliable(loglike, k, limit):
+            return math.nan, log_fitted, k, math.nan
+        share = percentile(i, draws, np.exp(log_weights), integrated) if pit else math.nan
         return _log_sum(log_weights + loglike), log_fitted, k, share
 
     blocks = in_blocks(lambda part: [reweighted(i) for i in first[part].tolist()], len(first), len(x))
     log_cpo, log_fitted, k, shares = np.vstack(list(blocks)).T
-    limit = min(1 - 1 / math.log10(len(x)), 0.7)
-    bad, obstacle = ~(k <= limit), ""
-    log_cpo[bad] = shares[bad] = np.nan
+    bad, obstacle = np.isnan(log_cpo), ""
     if bad.sum() > refits:
         obstacle = (
             f"Pareto k is over {limit:.2g} in {at_rows(bad[which], labels, k[which].round(2))}. Such a row sways the "
@@ -122,11 +131,19 @@ def leave_one_out(posterior: Posterior, request: Request | None, refits: int = R
                 obstacle = obstacle or f"The model cannot be refitted without {at_rows(which == j, labels)}. {error}"
                 continue
             if pit:
-                shares[j] = percentile(i, rest.run.x, np.full(len(rest.run.x), 1 / len(rest.run.x)))
+                shares[j] = percentile(i, rest.run.x, np.full(len(rest.run.x), 1 / len(rest.run.x)), True)
     refitted = bad & ~np.isnan(log_cpo)
     return LeftOut(
         log_cpo[which], log_fitted[which], k[which], shares[which], refitted[which], design.freq[used], labels, obstacle
     )
+
+
+def _reliable(loglike: Floats, k: float, limit: float) -> bool:
+    """A binary response that is all but certain has weights near 1, whose tail is long but counts for nothing."""
+    if k <= limit:
+        return True
+    heaviest = math.exp(-loglike.min() - _log_sum(-loglike)) * len(loglike)
+    return heaviest < (_LIGHT_WEIGHT if math.isfinite(k) else 1.01)
 
 
 def _smoothed_weights(loglike: Floats, efficiency: float) -> tuple[Floats, float]:

@@ -28,8 +28,8 @@ from ..streams import derived_seed
 from ..targets.columns import triangle
 from . import evidence
 from .outcome import without_groups
-from .own_effects import RowDensities
 from .refits import hurry, refit_options
+from .row_densities import RowDensities
 
 _NO_COUNT = 1e-100
 """The frequency of a row that is left out. It adds nothing to any sum, yet leaves the row's own mean defined."""
@@ -80,6 +80,7 @@ def _discounted(model: Regression, gone: Bools) -> Design:
 
 def _with_likelihood_of(lighter: Regression, model: Regression) -> Regression:
     """The fit's model keeps every coefficient, even one that only its prior now informs."""
+    model.starts()  # They are cached, and the copy must start from the same ones whatever was called before.
     new = copy.copy(model)
     new.likelihood, new.least_squares, new.notes = lighter.likelihood, None, lighter.notes
     if isinstance(new, GroupedModel):
