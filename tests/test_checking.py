@@ -63,6 +63,7 @@ def test_true_mixed_models_pass(family):
     assert not extreme(fit(f"{left} ~ x + (1 | g)", data, family=family, bayes=BAYES).check())
 
 
+@pytest.mark.filterwarnings("ignore:.*has 100 levels")
 def test_a_true_model_with_many_shrunk_coefficients_passes():
     noise, group, effect = small_groups(6)
     data = {"g": group, "y": effect + noise.normal(size=300)}

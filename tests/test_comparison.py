@@ -125,6 +125,7 @@ def test_improper_and_vague_priors():
         ("scaleprior", priors.HalfCauchy(scale=100), "Dispersion"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 def test_every_kind_of_vague_prior_is_doubted(option, prior, name):
     bayes = dict(seed=1, nmc=1000, coeffprior=priors.Normal(sd=5))
     bayes |= {"dispersionprior": priors.InverseGamma(shape=2, scale=1)} if option == "coeffprior" else {}

@@ -16,6 +16,7 @@ from ..arguments import whole_number
 from ..arrays import Bools, Floats, distinct_rows
 from ..design.columns import at_rows
 from ..errors import ModelError
+from ..models.regression import Regression
 from ..posterior.diagnostics import correlation_time
 from ..streams import stream
 from . import holdout
@@ -30,6 +31,8 @@ _INTEGRATED_DRAWS = 2500
 """Enough for a row whose effect is integrated out: each draw costs a quadrature, and they then differ little."""
 _SWAYED_K, _SWAYED_VARIANCE = 0.3, 0.2
 """Above both, reweighting flatters a row by about 0.02 even if its k passes, which adds up in small groups."""
+_DOUBTFUL_K, _DOUBTFUL_VARIANCE = 0.4, 0.5
+"""Pareto k has an error of about 0.15, so a row above both may have passed by luck. Spare refits go to such rows."""
 _LIGHT_WEIGHT = 5.0
 """As a multiple of the mean. With no weight above it, the tail has too little mass for its shape to matter."""
 
@@ -70,68 +73,94 @@ def error_of_sum(values: Floats, freq: Floats) -> float:
     return math.sqrt(n / (n - 1) * (freq @ (values - freq @ values / n) ** 2)) if n > 1 else math.nan
 
 
+class _Estimate(NamedTuple):
+    """For one row. `log_cpo` is NaN if reweighting cannot be trusted."""
+
+    log_cpo: float
+    log_fitted: float
+    k: float
+    variance: float = math.nan
+    """Of the log weights, where k is in doubt."""
+    pit: float = math.nan
+
+
+class _Rows:
+    """The ways to leave out one row."""
+
+    def __init__(self, posterior: Posterior, model: Regression, pit: bool) -> None:
+        self.posterior, self.model, self.densities = posterior, model, RowDensities(model)
+        self.observed = outcome(model)
+        self.with_pit = self.observed.exact & (pit and observations(model).all())
+        time = 1.0 if posterior.run.independent else correlation_time(posterior.run.draws.loglike)
+        self.efficiency = 1 / time if time > 1 else 1.0
+        self.most_k = min(1 - 1 / math.log10(len(posterior.run.x)), 0.7)
+
+    def reweighted(self, row: int) -> _Estimate:
+        x, densities = self.posterior.run.x, self.densities
+        loglike = densities.conditional(x, row)
+        log_fitted = _log_sum(loglike) - math.log(len(x))
+        log_weights, k = _smoothed_weights(loglike, self.efficiency)
+        swayed = (k > _SWAYED_K and loglike.var() > _SWAYED_VARIANCE) or not _reliable(loglike, k, self.most_k)
+        integrated = densities.is_alone(row) or (swayed and bool(densities.smallest_levels(row)))
+        if integrated:
+            step = max(1, len(x) // _INTEGRATED_DRAWS)
+            x = x[::step]
+            loglike = densities.integrated(x, row)
+            log_weights, k = _smoothed_weights(loglike, min(self.efficiency * step, 1.0))
+        if not _reliable(loglike, k, self.most_k):
+            return _Estimate(math.nan, log_fitted, k)
+        variance = float(loglike.var()) if k > _DOUBTFUL_K else math.nan
+        pit = self._pit(row, x, log_weights, integrated)
+        return _Estimate(_log_sum(log_weights + loglike), log_fitted, k, variance, pit)
+
+    def refitted(self, row: int, request: Request) -> tuple[float, float]:
+        """The log CPO and the PIT."""
+        rest = holdout.without(self.posterior, self.model, request, row)
+        log_cpo = holdout.log_predictive(self.posterior, rest, self.densities, row)
+        return log_cpo, self._pit(row, rest.run.x, np.zeros(len(rest.run.x)), integrated=True)
+
+    def _pit(self, row: int, x: Floats, log_weights: Floats, integrated: bool) -> float:
+        if not self.with_pit[row]:
+            return math.nan
+        new = self.densities.replicates(x, row, stream(self.posterior.seed, "PIT", row), integrated)
+        return float(np.average((1 + np.sign(self.observed.lower[row] - new)) / 2, weights=np.exp(log_weights)))
+
+
 def leave_one_out(posterior: Posterior, request: Request | None, refits: int = REFITS, pit: bool = False) -> LeftOut:
     """The probability integral transforms take a simulation, and are missing unless asked for."""
     model = regression(posterior.model, "Leaving a row out")
-    design, x, refits = model.design, posterior.run.x, whole_number(refits, "refits", 0)
+    design, draws, refits = model.design, len(posterior.run.x), whole_number(refits, "refits", 0)
     if not has_pointwise_terms(model):
         raise ModelError(
             "LOO and CPO are not defined for a partial likelihood, which is not a product over rows. Use DIC, or "
             "family='piecewise'."
         )
-    if len(x) < LEAST_DRAWS:
-        raise ModelError(f"LOO needs at least {LEAST_DRAWS} draws, and there are {len(x)}. Raise nmc.")
-    densities, observed = RowDensities(model), outcome(model)
-    keys = [*design.columns.values(), design.pattern, design.offset, observed.lower, observed.upper]
+    if draws < LEAST_DRAWS:
+        raise ModelError(f"LOO needs at least {LEAST_DRAWS} draws, and there are {draws}. Raise nmc.")
+    rows = _Rows(posterior, model, pit)
+    keys = [*design.columns.values(), design.pattern, design.offset, rows.observed.lower, rows.observed.upper]
     used = np.flatnonzero(observations(model))
     first, which = distinct_rows((pd.factorize(key[used], use_na_sentinel=False)[0] for key in keys), len(used))
     first, labels = used[first], design.labels[used]
-    time = 1.0 if posterior.run.independent else correlation_time(posterior.run.draws.loglike)
-    efficiency = 1 / time if time > 1 else 1.0
-    limit = min(1 - 1 / math.log10(len(x)), 0.7)
-
-    def percentile(i: int, draws: Floats, weights: Floats, integrated: bool) -> float:
-        if not (len(used) == design.size and observed.lower[i] == observed.upper[i]):
-            return math.nan
-        new = densities.replicates(draws, i, stream(posterior.seed, "PIT", i), integrated)
-        return min(float(weights @ (1 + np.sign(observed.lower[i] - new))) / 2, 1.0)
-
-    def reweighted(i: int) -> tuple[float, float, float, float]:
-        """The log CPO, or NaN if it cannot be trusted; the fitted log density; Pareto k; and the PIT."""
-        draws, loglike = x, densities.conditional(x, i)
-        log_fitted = _log_sum(loglike) - math.log(len(x))
-        log_weights, k = _smoothed_weights(loglike, efficiency)
-        swayed = (k > _SWAYED_K and loglike.var() > _SWAYED_VARIANCE) or not _reliable(loglike, k, limit)
-        integrated = densities.is_alone(i) or (swayed and bool(densities.smallest_levels(i)))
-        if integrated:
-            draws = x[:: max(1, len(x) // _INTEGRATED_DRAWS)]
-            loglike = densities.integrated(draws, i)
-            log_weights, k = _smoothed_weights(loglike, min(efficiency * len(x) / len(draws), 1.0))
-        if not _reliable(loglike, k, limit):
-            return math.nan, log_fitted, k, math.nan
-        share = percentile(i, draws, np.exp(log_weights), integrated) if pit else math.nan
-        return _log_sum(log_weights + loglike), log_fitted, k, share
-
-    blocks = in_blocks(lambda part: [reweighted(i) for i in first[part].tolist()], len(first), len(x))
-    log_cpo, log_fitted, k, shares = np.vstack(list(blocks)).T
+    blocks = in_blocks(lambda part: [rows.reweighted(row) for row in first[part].tolist()], len(first), draws)
+    log_cpo, log_fitted, k, variance, shares = np.vstack(list(blocks)).T
     bad, obstacle = np.isnan(log_cpo), ""
     if bad.sum() > refits:
         obstacle = (
-            f"Pareto k is over {limit:.2g} in {at_rows(bad[which], labels, k[which].round(2))}. Such a row sways the "
-            f"fit too much to be left out by reweighting. That takes {bad.sum():,} refits, and the limit is "
+            f"Pareto k is over {rows.most_k:.2g} in {at_rows(bad[which], labels, k[which].round(2))}. Such a row sways "
+            f"the fit too much to be left out by reweighting. That takes {bad.sum():,} refits, and the limit is "
             f"{refits:,}: pass refits={bad.sum()}, or fit a model that single rows sway less."
         )
     else:
         assert request is not None
-        for j, i in zip(np.flatnonzero(bad), first[bad].tolist()):
+        doubtful = np.flatnonzero((k > _DOUBTFUL_K) & (variance > _DOUBTFUL_VARIANCE))
+        bad[doubtful[np.argsort(-k[doubtful])][: refits - bad.sum()]] = True
+        for j in np.flatnonzero(bad):
             try:
-                rest = holdout.without(posterior, model, request, i)
-                log_cpo[j] = holdout.log_predictive(posterior, rest, densities, i)
+                log_cpo[j], shares[j] = rows.refitted(int(first[j]), request)
             except ModelError as error:
+                log_cpo[j] = shares[j] = np.nan
                 obstacle = obstacle or f"The model cannot be refitted without {at_rows(which == j, labels)}. {error}"
-                continue
-            if pit:
-                shares[j] = percentile(i, rest.run.x, np.full(len(rest.run.x), 1 / len(rest.run.x)), True)
     refitted = bad & ~np.isnan(log_cpo)
     return LeftOut(
         log_cpo[which], log_fitted[which], k[which], shares[which], refitted[which], design.freq[used], labels, obstacle

@@ -16,8 +16,8 @@ from ..priors import Discrete
 from ..priors.joint import Assignment, JointPrior
 from .outcome import observation_count
 
-_LEAST_WORTH = 1 / 250
-"""In observations. A prior worth less is over 16 times as wide as what one observation would allow."""
+_LEAST_WORTH = 1 / 500
+"""In observations. A prior worth less is over 22 times as wide as what one observation would allow."""
 _NOMINAL_OBSERVATIONS = 1000
 """For a likelihood of the user's own, which does not show its data."""
 
@@ -88,7 +88,7 @@ def vague(posterior: Posterior, assignments: Iterable[Assignment]) -> str:
         return ""
     return (
         f"The prior for {listing(names)} is vague, or far from the data: near the estimate it is as thin as one worth "
-        "a few thousandths of an observation, or less. That lowers the marginal likelihood, and so favours smaller "
+        "two thousandths of an observation, or less. That lowers the marginal likelihood, and so favours smaller "
         "models whatever the data. Give it a plausible range."
     )
 
