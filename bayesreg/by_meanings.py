@@ -101,7 +101,7 @@ def differing_meanings(models: Mapping[Any, Regression], by: Sequence[str], coef
 
 
 def _origins(design: Design, by: Sequence[str]) -> dict[str, str]:
-    """In words, where each factor's effect is zero: at the levels that have no coefficient, or as learnt from the rows."""
+    """For each factor, the levels that have no coefficient, or what its transform learnt from the rows."""
     coding = design.coding
     expressions = {f for factors in coding.factors.values() for f in factors} - {*coding.levels, *design.columns}
     origins = {factor: _learnt(design, factor) for factor in sorted(expressions)}
