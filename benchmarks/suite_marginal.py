@@ -49,7 +49,7 @@ WORKLOADS = {
         "binomial",
         r_response="cbind(incidence, size - incidence)",
     ),
-    **workload("mlmRev", "Contraception", "use ~ age + urban + livch + (urban | district)", "binomial", event="Y"),
+    **workload("mlmRev", "Contraception", "use ~ age + urban + (urban | district)", "binomial", event="Y"),
     **workload("lme4", "VerbAgg", "r2 ~ Anger + Gender + btype + situ + (1 | id) + (1 | item)", "binomial", event="Y"),
-    **workload("lme4", "grouseticks", "TICKS ~ cHEIGHT + YEAR + (1 | LOCATION/BROOD)", "negbin"),
+    **workload("lme4", "grouseticks", "TICKS ~ cHEIGHT + YEAR + (1 | BROOD)", "negbin"),
 }

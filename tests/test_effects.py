@@ -42,6 +42,7 @@ def test_predictions_add_the_right_effects(sleep):
     np.testing.assert_allclose(sleep.predict(new, draws=True).to_numpy()[:, 1], fixed[:, 1] + own)
 
 
+@pytest.mark.filterwarnings("ignore:Rows in new groups")
 def test_a_new_group_draws_one_effect_from_the_population(sleep):
     new, post = pd.DataFrame({"Subject": ["N", "M"] * 200, "Days": 5}), sleep.outpost
     drawn = sleep.predict(new, draws=True) - sleep.predict(new, effects="zero", draws=True)

@@ -41,7 +41,8 @@ def test_correlated_slopes():
     assert statistic(result, "AIC") == pytest.approx(1763.93934, abs=1e-4)
     limits = result.tables["ParameterEstimates"][["Lower", "Upper"]]
     np.testing.assert_allclose(limits.loc["sd(Subject)"], np.exp(3.168869 + np.array([-1.96, 1.96]) * 0.234535), 1e-3)
-    assert -1 < limits.iloc[-1, 0] < 0 < limits.iloc[-1, 1] < 1
+    z = np.arcsinh(0.081596) + np.array([-1.96, 1.96]) * 0.326739 / 1.006658**0.5
+    np.testing.assert_allclose(limits.iloc[-1], np.tanh(z), 1e-3)
 
 
 def test_weights_and_independent_slopes():
@@ -224,6 +225,18 @@ def test_known_errors_with_two_maxima():
     best = optimize.minimize_scalar(lambda sd: -loglike(sd), bounds=(5, 100))
     assert loglike(0.001) < loglike(0) < -best.fun
     assert_fit(result, -best.fun, {"sd(study)": (best.x,)})
+
+
+def test_a_known_error_that_is_nearly_zero():
+    y, s = np.array([3.0, -20, 14, 31, -9]), np.array([1e-7, 1, 2, 3, 1e-6])
+    sd, weights = 1.0, np.ones(5)
+    for _ in range(100):  # The likelihood equation, as a fixed point.
+        weights = 1 / (s**2 + sd**2)
+        sd = np.average((y - np.average(y, weights=weights)) ** 2 - s**2, weights=weights**2) ** 0.5
+    mean = np.average(y, weights=weights)
+    result = fit("y ~ 1 + (1 | study)", dict(y=y, s=s, study=np.arange(5)), se="s")
+    rows = {"Intercept": (mean, weights.sum() ** -0.5), "sd(study)": (sd,)}
+    assert_fit(result, stats.norm.logpdf(y, mean, weights**-0.5).sum(), rows)
 
 
 def test_units_and_origins_do_not_matter():

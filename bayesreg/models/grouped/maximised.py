@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from ...arrays import Floats
 from ...errors import listing
@@ -63,13 +64,16 @@ def auxiliary_rows(base: Regression, fit: MarginalFit, alpha: float) -> list[pd.
     return view.ml_auxiliaries(alpha)
 
 
-def spread_row(parameter: Parameter, estimate: float, error: float, alpha: float) -> pd.DataFrame:
-    """An SD's limits are set on the log scale, and a correlation's on that of Fisher's z."""
-    if parameter.lower == 0:
-        return wald_rows([parameter.name], [estimate], [error], alpha, positive=True)
-    with np.errstate(all="ignore"):
-        row = wald_rows([parameter.name], [np.arctanh(estimate)], [error / (1 - estimate**2)], alpha)
-    return row.assign(Estimate=estimate, StdErr=error, Lower=np.tanh(row["Lower"]), Upper=np.tanh(row["Upper"]))
+def spread_rows(parameters: Sequence[Parameter], fit: MarginalFit, alpha: float) -> pd.DataFrame:
+    """For the fit's last parameters. An SD's limits are set on the log scale, and a correlation's on Fisher's z."""
+    estimate, error = fit.x[-len(parameters) :], np.sqrt(np.diag(fit.covariance))[-len(parameters) :]
+    table = wald_rows([parameter.name for parameter in parameters], estimate, error, alpha, positive=True)
+    for j, parameter in enumerate(parameters):
+        if parameter.lower < 0 and error[j] > 0:
+            half = special.ndtri(1 - alpha / 2) * error[j] / (1 - estimate[j] ** 2)
+            table.at[parameter.name, "Lower"] = np.tanh(np.arctanh(estimate[j]) - half)
+            table.at[parameter.name, "Upper"] = np.tanh(np.arctanh(estimate[j]) + half)
+    return table
 
 
 def boundary_note(parameters: Sequence[Parameter], factors: Sequence[Factor], fit: MarginalFit) -> str:

@@ -57,8 +57,9 @@ class MeansModel(GroupedModel):
 
     def _table(self, draws: Floats | None) -> pd.DataFrame:
         columns = {"Observed": self.x, "StdErr": self.design.se}
-        columns |= dict(zip(("EBMean", "EBStdDev"), self.moments(self.ml.x[None])))
-        note = "Empirical Bayes (EB) takes mu and sigma as known, so its SDs are too small."
+        estimates = self.ml.x[:2] if self.ml.converged else np.full(2, np.nan)
+        columns |= dict(zip(("EBMean", "EBStdDev"), self.moments(estimates[None])))
+        note = self.ml_absence() or "Empirical Bayes (EB) takes mu and sigma as known, so its SDs are too small."
         if draws is not None:
             columns |= dict(zip(("Mean", "StdDev"), self.moments(draws)))
             if np.mean(draws[:, 1] < 10 * self.typical / REACH) > 0.05:

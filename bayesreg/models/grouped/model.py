@@ -100,8 +100,8 @@ class GroupedModel(Regression):
     def ml_auxiliaries(self, alpha: float) -> list[pd.DataFrame]:
         fit = self._marginal
         assert not isinstance(fit, str)
-        spreads = list(zip(self.parameters, fit.x, np.sqrt(np.diag(fit.covariance))))[self.inner :]
-        return maximised.auxiliary_rows(self.base, fit, alpha) + [maximised.spread_row(*row, alpha) for row in spreads]
+        spreads = maximised.spread_rows(self.parameters[self.inner :], fit, alpha)
+        return [*maximised.auxiliary_rows(self.base, fit, alpha), spreads]
 
     def ml_table(self, alpha: float) -> pd.DataFrame:
         """With no fit it has no rows, and the reason is its note."""

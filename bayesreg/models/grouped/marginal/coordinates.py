@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg, special
 
-from ....arrays import Floats, Ints
+from ....arrays import Bools, Floats, Ints
 from ....priors.density import unconstrained
 from ....priors.joint import Parameter
 from ....targets.columns import invert_upper, triangle
@@ -15,6 +15,8 @@ from .integrals import Values
 
 START = 0.7
 """An SD's first value, in the predictor's units."""
+SMALL_SD = 0.1
+"""In the same units, one that may be on its way to 0."""
 NEGLIGIBLE = 1e-7
 """The share of an SD's scale, or the distance of a correlation from 1, that is only rounding."""
 
@@ -25,6 +27,8 @@ class Root(NamedTuple):
     scale: Floats
     entries: tuple[Ints, Ints]
     places: slice
+    terms: list[Ints]
+    """The sets of effects that are correlated."""
 
     def lower(self, t: Floats) -> Floats:
         lower = np.zeros(self.scale.shape)
@@ -46,10 +50,8 @@ class Coordinates:
         self.roots: list[Root] = []
         self.size = self.aux.stop
         for factor in factors:
-            rows, columns = np.nonzero(np.tril(factor.places >= 0))
-            places = slice(self.size, self.size + len(rows))
-            self.roots.append(Root(unit * _whitening(factor), (rows, columns), places))
-            self.size = places.stop
+            self.roots.append(_root(factor, unit, self.size))
+            self.size = self.roots[-1].places.stop
         self.diagonal = np.concatenate([r.places.start + np.flatnonzero(np.equal(*r.entries)) for r in self.roots])
         self.bounded = self.aux.start + np.flatnonzero(np.isfinite(self.bounds).any(axis=0))
 
@@ -84,21 +86,24 @@ class Coordinates:
             parts.append((root.scale.T @ slope)[root.entries] * np.cosh(t[root.places]))
         return np.concatenate(parts)
 
-    def without_variance(self, t: Floats, place: int) -> Floats:
-        """With one diagonal entry of a root at 0. The rest of its column joins the later ones, to keep t unique."""
+    def of_lower_rank(self, t: Floats, root: Root, term: Ints, rank: int) -> Floats | None:
+        """With a term's covariance matrix cut to this rank, if that is a small change."""
+        lower, block = root.lower(t), np.ix_(term, term)
+        axes, sds, _ = np.linalg.svd(lower[block])
+        if sds[rank] > SMALL_SD:
+            return None
+        lower[block] = 0.0
+        lower[np.ix_(term, term[:rank])] = np.linalg.qr((axes * sds).T[:rank], mode="r").T
         t = t.copy()
-        root = next(root for root in self.roots if place < root.places.stop)
-        lower, k = root.lower(t), root.entries[0][place - root.places.start]
-        lower[k + 1 :, k + 1 :] = triangle(lower[k + 1 :, k:].T).T
-        lower[:, k] = 0.0
         t[root.places] = np.arcsinh(lower[root.entries])
         return t
 
-    def column(self, place: int) -> Ints:
-        """The places of the entries in the same column of a root."""
-        root = next(root for root in self.roots if place < root.places.stop)
-        columns = root.entries[1]
-        return root.places.start + np.flatnonzero(columns == columns[place - root.places.start])
+    def in_empty_columns(self, t: Floats) -> Bools:
+        """The entries that a singular covariance matrix does without."""
+        empty = np.zeros(self.size, bool)
+        for root in self.roots:
+            empty[root.places] = ~root.lower(t).any(axis=0)[root.entries[1]]
+        return empty
 
     def printed(self, t: Floats, count: int) -> tuple[Floats, Floats]:
         """The `count` parameters and their derivatives by t. A correlation with an SD of 0 is NaN."""
@@ -126,11 +131,12 @@ class Coordinates:
         return x, slopes
 
 
-def _whitening(factor: Factor) -> Floats:
-    """Makes the columns of each term orthonormal, so that their units and origins do not matter to the search."""
+def _root(factor: Factor, unit: float, first: int) -> Root:
+    """Its scale makes each term's columns orthonormal, so that their units and origins do not matter to the search."""
     scale, correlated = np.zeros((factor.width,) * 2), np.tril(factor.places >= 0)
     first_of_term = correlated.argmax(axis=1)
-    for first in np.unique(first_of_term):
-        term = np.flatnonzero(first_of_term == first)
+    terms = [np.flatnonzero(first_of_term == k) for k in np.unique(first_of_term)]
+    for term in terms:
         scale[np.ix_(term, term)] = invert_upper(triangle(factor.matrix[:, term]) / np.sqrt(len(factor.matrix)))
-    return scale
+    rows, columns = np.nonzero(correlated)
+    return Root(unit * scale, (rows, columns), slice(first, first + len(rows)), terms)

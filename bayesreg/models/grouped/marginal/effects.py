@@ -73,7 +73,7 @@ class Effects:
 
     def cross_products(self, weights: Floats) -> Blocks:
         """Z'WZ."""
-        blocks = {}
+        blocks: Blocks = {}
         for (f, g), cells in self.cells.items():
             left, right, count = self.factors[f].matrix.T * weights, self.factors[g].matrix.T, len(cells.first)
             sums = [[np.bincount(cells.of_row, a * b, count) for b in right] for a in left]

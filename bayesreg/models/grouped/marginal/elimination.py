@@ -151,7 +151,8 @@ class Precision:
             inverse[f, f] = self.inverses[f]
             for h in plan.later[f]:
                 if f < plan.crossed:
-                    inverse[f, h] = -sum(self.pulls[f, g] @ self._parents(inverse, f, g, h) for g in plan.later[f])
+                    terms = [self.pulls[f, g] @ self._parents(inverse, f, g, h) for g in plan.later[f]]
+                    inverse[f, h] = -np.sum(terms, axis=0)
                 update = inverse[f, h] @ self.pulls[f, h].mT
                 inverse[f, f] = inverse[f, f] - totals(plan.effects.cells[f, h].first, update, len(inverse[f, f]))
         return inverse

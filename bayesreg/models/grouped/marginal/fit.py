@@ -142,7 +142,7 @@ def _integral(problem: Problem, effects: Effects, x: Floats) -> LaplaceIntegral:
     curving = _curving(Point(likelihood, problem.unit, columns.offset + columns.matrix @ x[:p], x[p:]), effects)
     if not first.gamma:
         return LaplaceIntegral(likelihood, problem.unit, columns, effects, curving)
-    events = np.bincount(first.codes, problem.events, len(first.levels))
+    events = np.bincount(first.codes, problem.events, len(first.levels)).astype(float)
     return GammaFrailtyIntegral(likelihood, problem.unit, columns, effects, curving, events)
 
 

@@ -19,6 +19,8 @@ NEAR_MODE = 1e-8
 """Below this decrement, it is rounding error that stops the progress."""
 SMALL_CHANGE = 1e-4
 """In a log likelihood. With counts in the millions, its rounding error comes near this."""
+CANCELLED = 1e-4
+"""If the effects leave less than this share of a column's sum of squares, a subtraction would lose too many digits."""
 SCAN_STEP, SCAN_STEPS = 0.2, 20
 """Other modes are sought this many steps to each side of a level's effect, in SDs."""
 
@@ -65,34 +67,42 @@ class NormalIntegral(Integral):
 
     def __init__(self, rows: NormalRows, columns: Columns, plan: Plan) -> None:
         self.rows, self.plan, self.to_beta = rows, plan, invert_upper(columns.root)
-        self.basis = columns.matrix @ self.to_beta
-        weighted = rows.weight[:, None] * self.basis
-        self.gram = weighted.T @ self.basis
-        self.least_squares = np.linalg.solve(self.gram, weighted.T @ (rows.mean - columns.offset))
-        self.residual = rows.mean - columns.offset - self.basis @ self.least_squares
+        basis, response = columns.matrix @ self.to_beta, rows.mean - columns.offset
+        self.rough = np.linalg.solve(basis.T @ basis, response @ basis)
+        """Coefficients that are taken out first so that the response's origin costs no digits."""
+        self.columns = np.column_stack([basis, response - basis @ self.rough])
+        weighted = rows.weight[:, None] * self.columns
+        self.gram, self.border = weighted.T @ self.columns, plan.effects.transposed @ weighted
         self.products = plan.effects.cross_products(rows.weight)
-        self.border = plan.effects.transposed @ np.column_stack([weighted, rows.weight * self.residual])
 
     def __call__(self, values: Values) -> Evaluation:
         rows, effects, roots = self.rows, self.plan.effects, values.roots
-        phi = values.aux[0] if len(values.aux) else 1.0
+        phi, transposed = values.aux[0] if len(values.aux) else 1.0, [root.T for root in roots]
+        weight = rows.weight / phi
         precision = Precision(self.plan, {pair: block / phi for pair, block in self.products.items()}, roots)
-        border = effects.times([root.T / phi for root in roots], self.border)
+        border = effects.times(transposed, self.border / phi)
         solved = precision.solve(border)
-        taken = border[:, :-1].T @ solved
-        covariance = np.linalg.inv(self.gram / phi - taken[:, :-1])
-        shift = -covariance @ taken[:, -1]
-        u = solved[:, -1] - solved[:, :-1] @ shift
+        gram = self.gram / phi - border.T @ solved
+        if cancelled := (np.diag(gram) < CANCELLED * np.diag(self.gram) / phi).any():
+            left = self.columns - effects.predictor(roots, solved)
+            gram = (left.T * weight) @ left + solved.T @ solved
+        covariance = np.linalg.inv(gram[:-1, :-1])
+        shift = covariance @ gram[:-1, -1]
+        contrast = np.append(-shift, 1.0)
+        u = solved @ contrast
         b = effects.times(roots, u)
-        residual = self.residual - self.basis @ shift - effects.matrix @ b
-        score = rows.weight * residual / phi
+        residual = self.columns @ contrast - effects.matrix @ b
+        if cancelled:  # One step of iterative refinement.
+            slope = effects.times(transposed, effects.transposed @ (weight * residual)) - u
+            residual -= effects.predictor(roots, precision.solve(slope))
+        score = weight * residual
         squares = score @ residual + rows.within / phi
         loglike = rows.constant - (rows.observations * np.log(phi) + squares + u @ u + precision.log_determinant) / 2
         slopes = precision.by_roots()
         by_roots = [own - slope for own, slope in zip(effects.outer(effects.transposed @ score, u), slopes)]
         freedom = rows.observations - sum(np.vdot(root, slope) for root, slope in zip(roots, slopes))
         gradient = Values(np.zeros(0), (squares - freedom) / (2 * values.aux), by_roots)
-        profiled = self.to_beta @ (self.least_squares + shift), self.to_beta @ covariance @ self.to_beta.T
+        profiled = self.to_beta @ (self.rough + shift), self.to_beta @ covariance @ self.to_beta.T
         return Evaluation(float(loglike), gradient, b, profiled)
 
 
@@ -219,19 +229,20 @@ class LaplaceIntegral(Integral):
         raise np.linalg.LinAlgError("The likelihood has no curvature here.")
 
 
-def gains(change: float, slope_before: float, slope_after: float) -> bool:
-    """Whether a step is good, from the change in a log likelihood and the slopes along the step at its two ends.
+def gains(change: float, step: Floats, before: Floats, after: Floats) -> bool:
+    """Whether a step is good, from the change in a log likelihood and its gradients at the two ends.
 
     A small change may be all rounding error, so it is judged by the slopes, as Hager and Zhang do.
     """
-    return change > slope_before / 100 or (abs(change) < SMALL_CHANGE and abs(slope_after) < 0.9 * slope_before)
+    slope = float(before @ step)
+    return change > slope / 100 or (abs(change) < SMALL_CHANGE and abs(float(after @ step)) < 0.9 * slope)
 
 
 def _step(at: Callable[[Floats], Mode], here: Mode, step: Floats) -> Mode | None:
     """Halve a step until it gains."""
     for _ in range(30):
         there = at(here.u + step)
-        if gains(there.value - here.value, here.slope @ step, there.slope @ step):
+        if gains(there.value - here.value, step, here.slope, there.slope):
             return there
         step = step / 2
     return None

@@ -122,18 +122,19 @@ class Search:
     def _line_search(self, here: Position, step: Floats) -> Position | None:
         for _ in range(12):
             there = self.at(here.t + step)
-            if there and gains(there.loglike - here.loglike, here.gradient @ step, there.gradient @ step):
+            if there and gains(there.loglike - here.loglike, step, here.gradient, there.gradient):
                 return there
             step = 0.3 * step
         return None
 
     def _settled(self, here: Position) -> Position:
         """Variances that tend to 0 are put there."""
-        for place in self.coordinates.diagonal:
-            if abs(here.t[place]) < 0.01:
-                there = self.at(self.coordinates.without_variance(here.t, place))
-                if there and there.loglike > here.loglike - NO_LOSS:
-                    here = there
+        for root in self.coordinates.roots:
+            for term in root.terms:
+                for rank in reversed(range(len(term))):
+                    t = self.coordinates.of_lower_rank(here.t, root, term, rank)
+                    if t is not None and (there := self.at(t)) and there.loglike > here.loglike - NO_LOSS:
+                        here = there
         return here
 
     def _off_saddle(self, here: Position, direction: Floats) -> Position | None:
@@ -145,10 +146,8 @@ class Search:
         return None
 
     def _described(self, here: Position, information: Floats) -> Maximum:
-        coordinates, on_edge = self.coordinates, np.zeros(len(here.t), bool)
+        coordinates, on_edge = self.coordinates, self.coordinates.in_empty_columns(here.t)
         on_edge[coordinates.bounded] = np.abs(np.diag(information)[coordinates.bounded]) < FLAT
-        for place in coordinates.diagonal:
-            on_edge[coordinates.column(place)] = here.t[place] == 0
         covariance = _inverse(information, ~on_edge)
         # An auxiliary may be vague and yet determined, as is a baseline hazard far from the covariates' means.
         others = np.delete(np.arange(len(here.t)), coordinates.bounded)
