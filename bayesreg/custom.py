@@ -34,13 +34,13 @@ def mcmc(
     options = read_options(True if bayes is None else bayes)
     model = CustomModel(loglike, priors, vectorized, options.initial, Notes())
     model.prior(options)
-    if model.findings.unbounded.any() and not options.sampling:  # No sampler can converge, so take the cheapest.
-        options = replace(options, sampling="rwm")
-    elif model.findings.ridge and not options.sampling:
-        options = replace(options, sampling="rwm")
+    findings = model.findings
+    if (findings.unbounded.any() or findings.doubt) and not options.sampling:
+        options = replace(options, sampling="rwm")  # No sampler can pass the verdict, so take the cheapest.
+    if findings.ridge and not findings.unbounded.any():
         model.notes.add(
             "The posterior lies along a thin, curved ridge, as when the data identify only a product of parameters. "
-            "Reparameterise, or narrow the priors. sampling='hmc' may follow the ridge, but can take very long."
+            "Reparameterise, or narrow the priors."
         )
     result = fit_model(model, options)
     if model.complaints(result.posterior.run.draws.x):

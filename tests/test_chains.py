@@ -85,5 +85,6 @@ def test_an_interrupt_stops_a_long_run():
 @pytest.mark.parametrize("wanted", [True, False])
 def test_the_progress_bar(wanted, monkeypatch, capsys):
     monkeypatch.setattr(progress, "_PATIENCE", -1)
+    monkeypatch.setattr(progress, "_is_watched", lambda: True)
     births(progress=wanted)
     assert ("Sampling" in capsys.readouterr().err) == wanted

@@ -16,6 +16,8 @@ from ...priors.joint import Assignment
 from ...targets.modes import NEGLIGIBLE, Peak, climb
 from .target import CustomTarget, measured
 
+NECK = 4.0
+"""A scale whose log is this far from the bulk's is in the neck."""
 _SQUEEZED = 1e-3
 """Only a climb that narrows some parameter by this factor is examined."""
 _UNRESOLVED = 1e-13
@@ -52,7 +54,7 @@ def slices(start: CustomTarget, scale: int) -> list[Peak]:
     for places in (itertools.count(0), itertools.count(-1, -1)):
         last = found[0].target if found else start
         for place in places:
-            peak = _given(replace(start, center=last.center, root=last.root), scale, start.center[scale] + place * step)
+            peak = given(replace(start, center=last.center, root=last.root), scale, start.center[scale] + place * step)
             if not peak.converged or abs(place) * step > _REACH:
                 return []
             found[place], last = peak, peak.target
@@ -63,7 +65,12 @@ def slices(start: CustomTarget, scale: int) -> list[Peak]:
     return [_widened(peak, scale, 0.7 * tangent) for peak, tangent in zip(ordered, tangents)]
 
 
-def _given(target: CustomTarget, j: int, theta: float) -> Peak:
+def reach_neck(peaks: list[Peak], scale: int) -> bool:
+    """Whether slices with mass go on into the neck."""
+    return bool(peaks) and abs(peaks[-1].target.center[scale] - peaks[0].target.center[scale]) > 1.5 * NECK
+
+
+def given(target: CustomTarget, j: int, theta: float) -> Peak:
     """The peak with unconstrained parameter `j` held at `theta` by a further prior."""
     prior = target.prior
     x, slope, _, _ = natural(theta, *prior.bounds[:, j])

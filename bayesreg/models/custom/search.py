@@ -11,6 +11,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from ...arrays import Bools, Floats
+from ...errors import listing
 from ...targets.dense import DenseTarget
 from ...targets.modes import Peak, climb, distinct, whiten, with_modes
 from . import funnels
@@ -197,12 +198,21 @@ class Search:
         """Slices along each scale that leads to a spike, through the main smooth peak if there is one."""
         smooth = distinct(peak for peak in self.peaks if peak.converged)
         start = cast(CustomTarget, smooth[0].target) if smooth else self.starts[0]
+        for j in start.prior.transformed if smooth else ():  # A climb reveals one funnel at most.
+            if j not in self.funnels:
+                for change in (-funnels.NECK, funnels.NECK):
+                    held = funnels.given(start, j, start.center[j] + change)
+                    if held.converged:
+                        self._climb(scaled(cast(CustomTarget, held.target)))
         sliced = {scale: funnels.slices(start, scale) for scale in sorted(self.funnels)}
-        if lost := [start.prior.names[scale] for scale, peaks in sliced.items() if not peaks]:
+        lost = [scale for scale, peaks in sliced.items() if not peaks]
+        deep = [scale for scale, peaks in sliced.items() if funnels.reach_neck(peaks, scale)]
+        if lost or len(deep) > 1:  # No slices cover the place where two necks meet.
+            names = listing(start.prior.names[scale] for scale in lost or deep)
             self.peaks = smooth or [measured(start)]
             return self._findings(
                 False,
-                f"the posterior is a funnel in {', '.join(lost)}, whose neck may hold mass that no sampler reaches "
+                f"the posterior is a funnel in {names}, whose neck may hold mass that no sampler reaches "
                 "(give it a proper prior, and build the parameters that it scales from standard normal ones)",
             )
         peaks = sorted((peak for peaks in sliced.values() for peak in peaks), key=lambda peak: -peak.log_mass)
