@@ -11,6 +11,9 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
+EXACT_INTEGERS = 2**53
+"""From here up, neighbouring integers share one double."""
+
 
 def distinct_rows(columns: Iterable[Any], size: int) -> tuple[Ints, Ints]:
     """The first row of each distinct combination of values, and every row's combination, in order of appearance."""

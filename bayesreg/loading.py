@@ -1,22 +1,24 @@
-"""Loading a saved result. docs/files.md describes the format."""
+"""Loading a saved result. docs/saving.md describes the format."""
 
 import contextlib
 import dataclasses
 import math
 import os
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NoReturn
 
+import numpy as np
 import pandas as pd
 
 from .analysis import Posterior, Request
-from .design import Spec, parse
+from .design import Encoding, Origin, Spec, parse
 from .errors import ModelError, Notes, listing, warn
-from .exports import archive
+from .exports import archive, format1
 from .exports.saving import ARGUMENTS, parameter_names, settled
 from .exports.vetting import Vetter
+from .models.regression import Regression
 from .options import Options, read_options, read_table_options
 from .parallel import one_blas_thread
 from .posterior.queries import Probability
@@ -43,7 +45,7 @@ class _Rebuilt:
 class Loaded(Result):
     """A result from a file. Its formula is not touched until something needs the model."""
 
-    _rebuild: Callable[[], dict[str, Any]]
+    _rebuild: _Rebuilder
     model: Any = _Rebuilt()
     request: Any = _Rebuilt()
     _posterior: Any = _Rebuilt()
@@ -89,6 +91,9 @@ def load(path: str | os.PathLike[str], functions: Mapping[str, Any] | None = Non
         result._tail_indices, result._provenance = dict(report["tail_indices"]), dict(report["provenance"])
     if isinstance(result, Loaded):
         result._rebuild = _Rebuilder(path, content, dict(functions or {}), list(notes))
+        if content.format == 1:
+            with contextlib.suppress(ModelError):  # It is raised again when something needs the model.
+                vars(result).update(result._rebuild(notes))
     if functions:
         if not isinstance(result, Loaded):
             raise ModelError(f"{path} has no formula, so functions= does not apply.")
@@ -126,25 +131,41 @@ class _Rebuilder:
     functions: dict[str, Any]
     notes: list[str]
 
-    def __call__(self) -> dict[str, Any]:
+    def __call__(self, faults: Notes | None = None) -> dict[str, Any]:
+        """The attributes that a result needs. `faults` gains what was wrong with a fit of format 1."""
         with _blaming(self.path, "Cannot rebuild the model of"), one_blas_thread():
             saved = self.content["model"]
             request = self._request(saved)
-            model = request.model(Notes(self.notes))
-            names, point, loglike = saved["check"]
-            if parameter_names(model) != names or not math.isclose(
-                model.loglike(point), loglike, rel_tol=1e-8, abs_tol=1e-8
-            ):
-                cause = "A function passed in is not the one that was fitted" if self.functions else "Fit it again"
-                raise ModelError(f"its likelihood is not the one that was saved. {cause}.")
+            if self.content.format == 1:
+                specs, found = format1.upgrade(request.spec)
+            else:
+                specs, found = iter([_with_record(request.spec, saved)]), []
+            request, model = self._matching(request, specs, saved["check"])
             posterior = None
             if "options" in saved:
                 options = _options(saved["options"])
                 draws, burnin = (None if arrays is None else Draws(**arrays) for arrays in saved["draws"])
                 assert draws is not None
-                run = Run(draws=draws, burnin=burnin, **{"seed": options.seed} | saved["run"])
-                posterior = Posterior(model, options, model.prior(options), run)
+                run = format1.run(saved["run"], options) if self.content.format == 1 else saved["run"]
+                posterior = Posterior(model, options, model.prior(options), Run(draws=draws, burnin=burnin, **run))
+            if faults is not None:
+                for fault in [*found, *format1.mistakes(model, posterior and posterior.options)]:
+                    faults.add(f"This fit was saved by release 0.1.0, and should be fitted again. {fault}")
+            model.notes.quiet = False
         return {"model": model, "request": request, "_posterior": posterior}
+
+    def _matching(self, request: Request, specs: Iterator[Spec], check: list[Any]) -> tuple[Request, Regression]:
+        """The first model that has the saved parameters and likelihood."""
+        names, point, loglike = check
+        for spec in specs:
+            request = dataclasses.replace(request, spec=spec)
+            model = request.model(Notes(self.notes, quiet=True))
+            if parameter_names(model) == names and math.isclose(
+                model.loglike(point), loglike, rel_tol=1e-8, abs_tol=1e-8
+            ):
+                return request, model
+        cause = "A function passed in is not the one that was fitted" if self.functions else "Fit it again"
+        raise ModelError(f"its likelihood is not the one that was saved. {cause}.")
 
     def _request(self, saved: Mapping[str, Any]) -> Request:
         data: pd.DataFrame = saved["data"]
@@ -162,6 +183,13 @@ class _Rebuilder:
             raise ModelError(f"its formula does not need {listing(unused)}. Leave that out of functions=.")
         spec = Spec(text, formula, data, scope, extra=family.columns, **{name: arguments[name] for name in ARGUMENTS})
         return Request(spec, family, saved["link"])
+
+
+def _with_record(spec: Spec, saved: Mapping[str, Any]) -> Spec:
+    positions, dropped = saved["origin"]["positions"], saved["origin"]["dropped"]
+    origin = Origin(np.arange(len(spec.data)) if positions is None else positions, dropped)
+    encoding = Encoding.from_plain(spec.formula, spec.scope, saved["encoding"])
+    return dataclasses.replace(spec, encoding=encoding, origin=origin)
 
 
 def _options(block: Mapping[str, Any]) -> Options:

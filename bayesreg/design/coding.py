@@ -1,167 +1,176 @@
-"""Terms to a model matrix. Ordinary terms are multiplied out here, as formulaic would, and it codes all others."""
+"""One right side, from its terms to a model matrix.
+
+formulaic expands the terms, says which factors lose a column in each, and gives the contrasts. That is recorded here as
+plain data, and the columns are multiplied out from the record.
+"""
 
 import functools
 import itertools
 import math
 from collections.abc import Mapping
-from types import ModuleType
+from dataclasses import dataclass
 from typing import Any
 
+import formulaic
 import numpy as np
 import pandas as pd
 
 from ..arrays import Floats, Ints, distinct_rows
 from .columns import as_numbers
-from .expressions import inside, names_in, parts, per_row, value_of
-from .factors import Factors, Learning, check_width
-from .formula import term_names, terms
-from .via_formulaic import Encoder
+from .expressions import Context, States
+from .factors import Contrast, Factor, Values, check_width
+from .formula import Term, sources, terms
 
-_PLAIN_FUNCTIONS = frozenset({"I", "Q", "np", "abs", "log", "log2", "log10", "exp", "exp2", "exp10"})
+type Block = tuple[tuple[str, bool], ...]
+"""Factors whose columns are multiplied together, each with whether it is reduced. Most terms are one block."""
+
+_CHUNK = 2**18
+"""How many numbers of a block are multiplied out at once, so that no working copy is the size of the matrix."""
 
 
+@dataclass(frozen=True)
 class Coding:
-    """How a right side turns columns into numbers. `learn` fixes its levels and transforms; `apply` reuses them."""
+    """How a right side turns columns into numbers."""
 
-    def __init__(self, text: str, scope: Mapping[str, Any], ref: Any = None) -> None:
-        self.text, self.scope = text, scope
-        self._factors = Factors(text, ref)
-        self._encoder: Encoder | None = None
-        self.levels = self._factors.levels
-        """Each factor's levels, by its expression, with the reference first."""
-        self.chosen = self._factors.chosen
-        """The factors whose reference the user set."""
-        self.factors = _factors_by_term(text)
+    text: str
+    recorded: dict[str, Factor]
+    """Each factor, by its expression."""
+
+    @classmethod
+    def learn(cls, text: str, context: Context, ref: Any = None) -> tuple[Coding, dict[str, Values]]:
+        """The coding that the fitted rows define, and each factor's values in them."""
+        recorded, values = {}, {}
+        for source in sources(text):
+            recorded[source.name], values[source.name] = Factor.learn(source, context, ref)
+        return cls(text, recorded), values
+
+    def to_plain(self) -> dict[str, Any]:
+        return {name: factor.to_plain() for name, factor in self.recorded.items()}
+
+    @classmethod
+    def from_plain(cls, text: str, plain: Mapping[str, Any]) -> Coding:
+        """What is evaluated comes from `text` alone, so the plain data cannot bring code of their own."""
+        return cls(text, {source.name: Factor.from_plain(source, plain[source.name]) for source in sources(text)})
+
+    @functools.cached_property
+    def factors(self) -> dict[str, tuple[str, ...]]:
         """Each term's factors, by their expressions. The intercept has none."""
-        self.terms: dict[str, list[str]] = {}
-        """Each term's coefficients."""
-        self.names: list[str] = []
+        return {term.name: term.factors for term in terms(self.text)}
+
+    @functools.cached_property
+    def levels(self) -> dict[str, list[Any]]:
+        """Each categorical factor's levels. The reference is first, unless the factor has contrasts of its own."""
+        return {name: factor.levels for name, factor in self.recorded.items() if factor.levels is not None}
 
     @property
-    def transform_state(self) -> dict[str, dict[str, Any]]:
+    def chosen(self) -> set[str]:
+        """The factors whose reference the user set."""
+        return {name for name, factor in self.recorded.items() if factor.chosen}
+
+    @property
+    def references(self) -> dict[str, Any]:
+        """The level of each factor that has no coefficient, where one has none."""
+        reduced = {name for blocks in self._blocks.values() for block in blocks for name, lost in block if lost}
+        omitted = {name: self.recorded[name].contrast(True).omitted for name in self.levels if name in reduced}
+        return {name: self.levels[name][position] for name, position in omitted.items() if position is not None}
+
+    @property
+    def reads(self) -> dict[str, list[str]]:
+        """The names of the columns and constants in each factor."""
+        return {n: [m.text for m in f.source.names if m.role != "function"] for n, f in self.recorded.items()}
+
+    @property
+    def transform_state(self) -> dict[str, States]:
         """What each factor's transforms learnt, as plain lists and numbers: {factor: {call: {name: value}}}."""
-        learnt = self._encoder.spec.transform_state if self._encoder else {}
-        factors = dict.fromkeys(factor for factors in self.factors.values() for factor in factors)
-        plain = {
-            call: {k: np.asarray(list(v.values()) if isinstance(v, dict) else v).tolist() for k, v in state.items()}
-            for call, state in learnt.items()
-            if state
-        }
-        found = {factor: {call: state for call, state in plain.items() if call in factor} for factor in factors}
-        return {factor: state for factor, state in found.items() if state}
+        return {name: factor.state for name, factor in self.recorded.items() if any(factor.state.values())}
 
-    def learn(self, columns: Mapping[str, Any], labels: pd.Index, learning: Learning) -> tuple[Floats, Ints]:
-        """The distinct rows of the model matrix, and which of them each data row has."""
-        values = self._plain_values(columns, labels, learning)
-        if not all(factor in values for factors in self.factors.values() for factor in factors):
-            matrix = self._learn_matrix(values, columns, labels, learning, ordinary=False)
-            first, pattern = distinct_rows(matrix.T, len(labels))
-            return (matrix[first] if len(first) < len(labels) else matrix), pattern
-        first, pattern = distinct_rows(values.values(), len(labels))
+    @functools.cached_property
+    def terms(self) -> dict[str, list[str]]:
+        """Each term's coefficients."""
+        check_width(self._widths)
+        return {term: [n for block in blocks for n in self._names(block)] for term, blocks in self._blocks.items()}
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return [name for names in self.terms.values() for name in names]
+
+    def values(self, context: Context) -> dict[str, Values]:
+        return {name: factor.values(context) for name, factor in self.recorded.items()}
+
+    def patterns(self, values: Mapping[str, Values], labels: pd.Index) -> tuple[Floats, Ints]:
+        """The model matrix of the distinct rows, and which of them each row has."""
+        keys = (key for v in values.values() for key in ([v] if isinstance(v, pd.Categorical) else v))
+        first, pattern = distinct_rows(keys, len(labels))
         if len(first) < len(labels):
-            values, labels = {factor: v[first] for factor, v in values.items()}, labels[first]
-        return self._learn_matrix(values, {}, labels, learning, self._has_every_margin()), pattern
+            values = {name: v[first] if isinstance(v, pd.Categorical) else v[:, first] for name, v in values.items()}
+            labels = labels[first]
+        return self.matrix(values, labels), pattern
 
-    def apply(self, columns: Mapping[str, Any], labels: pd.Index) -> Floats:
-        """The model matrix of new rows."""
-        values = self._plain_values(columns, labels, None)
-        if self._encoder is None:
-            return self._products(values, labels)
-        return self._encoder.matrix(values, self._used(columns), labels, None)
+    def matrix(self, values: Mapping[str, Values], labels: pd.Index) -> Floats:
+        check_width(self._widths, len(labels))
+        columns, start = np.empty((len(self.names), len(labels))), 0
+        for term in terms(self.text):
+            for block in self._blocks[term.name]:
+                stop = start + self._width(block)
+                self._multiply(term, block, values, columns[start:stop])
+                if len(block) > 1 and not np.isfinite(columns[start:stop]).all():
+                    as_numbers(np.abs(columns[start:stop]).max(axis=0), term.name, labels)
+                start = stop
+        return columns.T
 
-    def _learn_matrix(
-        self, values: dict[str, Any], columns: Mapping[str, Any], labels: pd.Index, learning: Learning, ordinary: bool
-    ) -> Floats:
-        check_width({term: self._width(factors) for term, factors in self.factors.items()}, len(labels))
-        if ordinary:
-            self._name({term: self._names(factors) for term, factors in self.factors.items()})
-            return self._products(values, labels)
-        self._encoder = Encoder(self._factors, self.scope)
-        matrix = self._encoder.matrix(values, self._used(columns), labels, learning)
-        self._name(self._encoder.terms)
-        in_order = dict.fromkeys(factor for factors in self.factors.values() for factor in factors)
-        self.levels = {factor: self.levels[factor] for factor in in_order if factor in self.levels}
-        check_width({term: len(names) for term, names in self.terms.items()})
-        return matrix
-
-    def _name(self, by_term: dict[str, list[str]]) -> None:
-        self.terms, self.names = by_term, [name for names in by_term.values() for name in names]
-
-    def _used(self, columns: Mapping[str, Any]) -> dict[str, Any]:
-        return {n.text: columns[n.text] for n in term_names(self.text) if n.text in columns and n.role != "function"}
-
-    def _plain_values(self, columns: Mapping[str, Any], labels: pd.Index, learning: Learning | None) -> dict[str, Any]:
-        """The checked values of the factors that give one number or level a row, and need no state."""
-        found = {}
-        for factor, expression, forced in _plain_forms(self.text):
-            if expression is None:
-                values = columns[factor]
-            elif all(self._is_plain(name, role, columns) for name, role in names_in(expression)):
-                values = value_of(expression, columns, self.scope, {})
-                if np.ndim(values) > 1 or isinstance(values, Mapping):
-                    continue
-                values = per_row(values, factor, len(labels))
+    def _multiply(self, term: Term, block: Block, values: Mapping[str, Values], out: Floats) -> None:
+        """Fill `out` with every product of the factors' columns. The first factor's column changes fastest."""
+        tables = []
+        for (name, _), contrast in zip(block, self._contrasts(block)):
+            value = values[name]
+            if isinstance(value, pd.Categorical):
+                tables.append((contrast.weights(len(value.categories)), value.codes))
             else:
-                continue
-            found[factor] = self._factors.checked(factor, values, labels, learning, forced)
-        return found
+                tables.append((contrast.chosen(value), None))
+        step = _CHUNK // max(len(out), 1)
+        for start in range(0, out.shape[1], step):
+            rows = slice(start, start + step)
+            product = np.full((1, min(step, out.shape[1] - start)), term.scale)
+            for table, codes in tables:
+                own = table[:, rows] if codes is None else table.take(codes[rows], axis=1)
+                with np.errstate(over="ignore", invalid="ignore"):
+                    product = (own[:, None] * product).reshape(-1, product.shape[1])
+            out[:, rows] = product
 
-    def _is_plain(self, name: str, role: str, columns: Mapping[str, Any]) -> bool:
-        if role != "function" and name in columns:
-            return True
-        if name not in self.scope:
-            return name in _PLAIN_FUNCTIONS
-        value = self.scope[name]
-        return np.isscalar(value) or (isinstance(value, ModuleType) and value.__name__ in ("numpy", "pandas"))
+    @functools.cached_property
+    def _blocks(self) -> dict[str, tuple[Block, ...]]:
+        return _blocks(self.text, frozenset(name for name, factor in self.recorded.items() if factor.reduced))
 
-    def _has_every_margin(self) -> bool:
-        """Whether each term is there also without any one of its categorical factors. Then all lose a level."""
-        present = {frozenset(factors) for factors in self.factors.values()}
-        return all(term - {factor} in present for term in present for factor in term if factor in self.levels)
+    @functools.cached_property
+    def _widths(self) -> dict[str, int]:
+        return {term: sum(map(self._width, blocks)) for term, blocks in self._blocks.items()}
 
-    def _width(self, factors: tuple[str, ...]) -> int:
-        return math.prod(len(self.levels[factor]) - 1 for factor in factors if factor in self.levels)
+    def _contrasts(self, block: Block) -> list[Contrast]:
+        return [self.recorded[name].contrast(reduced) for name, reduced in block]
 
-    def _names(self, factors: tuple[str, ...]) -> list[str]:
-        """The first factor's level changes fastest."""
-        each = [[f"{f}[T.{level}]" for level in self.levels[f][1:]] if f in self.levels else [f] for f in factors]
+    def _width(self, block: Block) -> int:
+        return math.prod(len(contrast.labels) for contrast in self._contrasts(block))
+
+    def _names(self, block: Block) -> list[str]:
+        each = [[name + label for label in c.labels] for (name, _), c in zip(block, self._contrasts(block))]
         return [":".join(chosen[::-1]) or "Intercept" for chosen in itertools.product(*each[::-1])]
 
-    def _products(self, values: Mapping[str, Any], labels: pd.Index) -> Floats:
-        matrix, start = np.zeros((len(labels), len(self.names)), order="F"), 0
-        for term, factors in self.factors.items():
-            numbers = [values[factor] for factor in factors if factor not in self.levels]
-            with np.errstate(over="ignore", invalid="ignore"):
-                product = functools.reduce(np.multiply, numbers) if numbers else np.ones(len(labels))
-            if len(numbers) > 1:
-                as_numbers(product, term, labels)
-            if categorical := [factor for factor in factors if factor in self.levels]:
-                rows = np.flatnonzero(np.all([values[factor].codes > 0 for factor in categorical], axis=0))
-                place = np.zeros(len(rows), np.int64)
-                for factor in reversed(categorical):
-                    place = place * (len(self.levels[factor]) - 1) + values[factor].codes[rows] - 1
-                matrix[rows, start + place] = product[rows]
-            else:
-                matrix[:, start] = product
-            start += len(self.terms[term])
-        return matrix
-
 
 @functools.lru_cache(maxsize=256)
-def _factors_by_term(text: str) -> dict[str, tuple[str, ...]]:
-    named = {str(term): tuple(factor.expr for factor in term.factors) for term in terms(text)}
-    return dict(("Intercept", ()) if term == "1" else (term, factors) for term, factors in named.items())
+def _blocks(text: str, spanning: frozenset[str]) -> dict[str, tuple[Block, ...]]:
+    """Each term's blocks, which depend only on which factors have columns that add up to the intercept.
 
-
-@functools.lru_cache(maxsize=256)
-def _plain_forms(text: str) -> list[tuple[str, str | None, bool]]:
-    """Each factor with the expression to evaluate, or None for a column, and whether it is in a bare C()."""
-    forms: list[tuple[str, str | None, bool]] = []
-    for factor in dict.fromkeys(factor for term in terms(text) for factor in term.factors):
-        if factor.eval_method.value == "lookup":
-            forms.append((factor.expr, None, False))
-        elif factor.eval_method.value == "python":
-            argument = inside(factor.expr, "C")
-            if not argument or len(parts(argument, ",")) == 1:
-                forms.append((factor.expr, argument or factor.expr, bool(argument)))
-    return forms
+    formulaic lays them out for two rows of stand-ins, once for each formula.
+    """
+    if not spanning:
+        return {term.name: (tuple((name, False) for name in term.factors),) for term in terms(text)}
+    check_width({term.name: 2 ** len(spanning.intersection(term.factors)) // 8 for term in terms(text)})  # Its work.
+    stand_ins = {source.name: f"f{j}" for j, source in enumerate(sources(text))}
+    names = {stand_in: name for name, stand_in in stand_ins.items()}
+    rows = {key: pd.Categorical([0, 1]) if name in spanning else np.zeros(2) for key, name in names.items()}
+    formula = " + ".join(["0", *(":".join(map(stand_ins.__getitem__, term.factors)) or "1" for term in terms(text))])
+    structure = formulaic.model_matrix(formula, pd.DataFrame(rows), output="numpy", context={}).model_spec.structure
+    return {
+        term.name: tuple(tuple((names[f.factor.expr], f.reduced) for f in block.factors) for block in row.scoped_terms)
+        for term, row in zip(terms(text), structure, strict=True)
+    }

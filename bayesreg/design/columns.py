@@ -2,61 +2,111 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from .. import limits
-from ..arrays import Bools, Floats
+from ..arrays import EXACT_INTEGERS, Bools, Floats
 from ..errors import ModelError, listing
 
-_NUMBERS = {"integer", "floating", "mixed-integer-float", "decimal", "boolean", "empty"}
-_NUMBER = re.compile(r"[\s<>=$\u20ac\u00a3(+\-\u2212]*[.,]?\d[\d\s.,']*([eE][+-]?\d+)?[\s%$\u20ac\u00a3)]*")
-_DATE = re.compile(
+BLANK = ""
+"""The level of blank text, where that is a value and not missing."""
+DATE = re.compile(
     r"\s*(\d{4}([-/])\d\d?\2\d\d?|\d\d?([-/])\d\d?\3(\d\d){1,2}|\d\d?[- ]?[A-Za-z]{3}[- ]?(\d\d){1,2})([ T:]\d.*)?\s*"
 )
+_NUMBERS = {"integer", "floating", "mixed-integer-float", "integer-na", "decimal", "boolean", "empty"}
+_TICKS = frozenset({"y", "yes", "x", "true"})
 
 
-def clean(values: Any) -> Any:
-    """Numbers as float64, so that products cannot overflow, and text as levels. Booleans and dates stay as they are."""
+def clean(values: Any, blanks: bool | None = None, undecodable: str = "backslashreplace") -> Any:
+    """Numbers as float64, so that products cannot overflow, and text as levels.
+
+    Booleans, dates and integers too long for a double stay as they are. `blanks` says whether blank text is a level or
+    is missing. By default it is a level only in a flag, whose one other value is a tick such as "Y".
+    """
+    if isinstance(values, pd.Categorical):
+        return values
     dtype = values.dtype if hasattr(values, "dtype") else np.dtype(object)
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         array = np.asarray(values)
-        exact = dtype.kind in "fb" or dtype.itemsize < 8 or np.abs(array).max(initial=0) < 2**53
+        exact = dtype.kind in "fb" or dtype.itemsize < 8 or np.abs(array).max(initial=0) < EXACT_INTEGERS
         return array if dtype.kind == "b" or not exact else array.astype(np.float64, copy=False)
-    if isinstance(dtype, pd.CategoricalDtype):
-        return _without_blanks(getattr(values, "array", values))
     series = values if isinstance(values, pd.Series) else pd.Series(values)
     if isinstance(series.dtype, pd.ArrowDtype) and series.dtype.type is pd.CategoricalDtype.type:
-        return _without_blanks(series.array.__arrow_array__().to_pandas().array)
+        series = series.array.__arrow_array__().to_pandas()
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        return _clean_categories(series.array, blanks)
     kind = types.infer_dtype(series, skipna=True)
     if kind in _NUMBERS or (types.is_numeric_dtype(series.dtype) and kind != "complex"):
-        if not series.hasnans and (kind == "boolean" or (kind == "integer" and series.abs().max() < 2**63)):
-            return clean(series.to_numpy(bool if kind == "boolean" else np.int64))
-        return series.to_numpy(np.float64, na_value=np.nan)
+        return _clean_numbers(series, kind)
     if kind.startswith(("date", "time", "period", "complex")):
         return series.array
     try:
         codes, found = series.array.factorize()
     except (TypeError, NotImplementedError) as error:
         raise ModelError(f"Column {series.name} holds values that are neither numbers nor text: {error}.") from None
-    words = [v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in np.asarray(found, object)]
-    places = {word: j for j, word in enumerate(sorted({word for word in words if not _is_blank(word)}))}
-    order = np.array([*(places.get(word, -1) for word in words), -1], np.min_scalar_type(-len(places) - 1))
-    return pd.Categorical.from_codes(order[codes], pd.Index(list(places), dtype=object), validate=False)
+    words = _levels_of([as_text(value, undecodable) for value in np.asarray(found, object)], blanks)
+    return _recoded(codes, words, sorted({word for word in words if word is not None}))
 
 
-def _is_blank(level: Any) -> bool:
-    """Text that is empty, or only SAS's dot, is a missing value."""
-    return isinstance(level, str) and level.strip() in ("", ".")
+def _clean_numbers(series: pd.Series, kind: str) -> Any:
+    if kind == "boolean" and not series.hasnans:
+        return series.to_numpy(bool)
+    numbers = series.to_numpy(np.float64, na_value=np.nan)
+    if kind == "floating" or not (np.abs(numbers) >= EXACT_INTEGERS).any():
+        return numbers
+    present = ~np.isnan(numbers)
+    given = series[present].tolist()
+    if np.isinf(numbers).any() or any(value != int(value) for value in given):
+        return numbers
+    whole = np.full(len(series), None)
+    whole[present] = [int(value) for value in given]
+    return whole.astype(np.int64) if present.all() and np.abs(numbers).max() < 2**63 else whole
 
 
-def _without_blanks(values: pd.Categorical) -> pd.Categorical:
-    blank = [level for level in values.categories.tolist() if _is_blank(level)]
-    return values.remove_categories(blank) if blank else values
+def _clean_categories(values: pd.Categorical, blanks: bool | None) -> pd.Categorical:
+    given = values.categories.tolist()
+    levels = _levels_of(given, blanks)
+    if levels == given:
+        return values
+    distinct = [level for level in dict.fromkeys(levels) if level is not None]
+    return _recoded(values.codes, levels, distinct, bool(values.ordered))
+
+
+def _levels_of(distinct: list[Any], blanks: bool | None) -> list[Any]:
+    """The level of each distinct value, or None for one that is missing, as SAS's lone dot always is."""
+    empty = {value: value.strip() for value in distinct if isinstance(value, str) and value.strip() in (BLANK, ".")}
+    if not empty:
+        return distinct
+    if blanks is None:
+        blanks = is_flag([value for value in distinct if value not in empty])
+    replaced = {value: BLANK if blanks and rest == BLANK else None for value, rest in empty.items()}
+    return [replaced.get(value, value) for value in distinct]
+
+
+def _recoded(codes: Any, meant: list[Any], levels: list[Any], ordered: bool = False) -> pd.Categorical:
+    """The Categorical in which each code has the level that it is `meant` as."""
+    places = {level: j for j, level in enumerate(levels)}
+    order = np.array([*(places.get(level, -1) for level in meant), -1], np.min_scalar_type(-len(places) - 1))
+    return pd.Categorical.from_codes(order[codes], pd.Index(levels, dtype=object), ordered, validate=False)
+
+
+def is_flag(levels: Sequence[Any]) -> bool:
+    """Whether the only level is a tick, as in ADaM's flags, which are Y or blank."""
+    return len(levels) == 1 and isinstance(levels[0], str) and folded(levels[0]) in _TICKS
+
+
+def as_text(value: Any, undecodable: str = "backslashreplace") -> str:
+    """Bytes that are not UTF-8 are escaped, so that different ones stay different."""
+    return value.decode(errors=undecodable) if isinstance(value, bytes) else str(value)
+
+
+def folded(text: str) -> str:
+    """Text without its case, spaces, last full stop or Unicode form."""
+    return "".join(unicodedata.normalize("NFKC", text).split()).rstrip(".").casefold()
 
 
 def is_text(values: Any) -> bool:
@@ -78,7 +128,7 @@ def as_numbers(values: Any, name: str, labels: pd.Index, finite: bool = True) ->
     values = clean(values)
     if isinstance(values, pd.Categorical):
         if not types.is_numeric_dtype(values.categories):
-            raise ModelError(_not_numbers(name, values))
+            raise ModelError(not_numbers(name, values.categories))
         values = np.asarray(values, float)
     if not isinstance(values, np.ndarray):
         raise ModelError(
@@ -94,8 +144,9 @@ def as_numbers(values: Any, name: str, labels: pd.Index, finite: bool = True) ->
     return numbers
 
 
-def _not_numbers(name: str, values: pd.Categorical) -> str:
-    odd = values.categories[np.isnan(np.asarray(pd.to_numeric(values.categories.astype(str), errors="coerce"), float))]
+def not_numbers(name: str, levels: pd.Index) -> str:
+    """In words, why levels of text are not numbers."""
+    odd = levels[np.isnan(np.asarray(pd.to_numeric(levels.astype(str), errors="coerce"), float))]
     if len(odd):
         return (
             f"{name} must hold numbers, but has the text {listing(map(repr, odd), 5)}. Correct it, or set it missing."
@@ -103,21 +154,12 @@ def _not_numbers(name: str, values: pd.Categorical) -> str:
     return f"{name} holds numbers stored as text. Convert it with pd.to_numeric."
 
 
-def refuse_disguised_text(name: str, values: pd.Categorical) -> None:
-    """Text that is mostly numbers or dates is a column gone wrong more often than it is a factor."""
-    levels = values.categories[: 2 * limits.COEFFICIENTS].tolist()
-    counts = np.bincount(values.codes, minlength=len(values.categories))[: len(levels)]
-
-    def mostly(pattern: re.Pattern[str]) -> bool:
-        found = np.array([pattern.fullmatch(level) is not None for level in levels])
-        return bool(found.any() and (counts[found].sum() > 0.5 * counts.sum() or found.mean() > 0.75))
-
-    remedy = f"If it is meant as a factor, write C({name}), and if it is an ID, (1 | {name})."
-    if mostly(_NUMBER) and not all(level.strip()[0] in "<>" for level in levels):  # "<65" and ">=65" are a factor.
-        raise ModelError(f"{_not_numbers(name, values)} {remedy}")
-    if mostly(_DATE):
+def refuse_rounded_ids(name: str, levels: Collection[Any]) -> None:
+    """Levels that are very long floats are IDs which have lost their last digits, so some may have merged."""
+    if any(isinstance(level, float) and EXACT_INTEGERS <= abs(level) < np.inf for level in levels):
         raise ModelError(
-            f"{name} holds dates stored as text. Convert it, as in (pd.to_datetime({name}) - start).dt.days. {remedy}"
+            f"{name} holds IDs above 2^53 as floats, which cannot keep them apart. Read the column as text or as "
+            "integers, with dtype='Int64' if some are missing."
         )
 
 
@@ -126,8 +168,7 @@ def twin_levels(levels: Sequence[Any]) -> str:
     alike: dict[str, list[str]] = {}
     for level in levels:
         if isinstance(level, str):
-            key = "".join(unicodedata.normalize("NFKC", level).split()).rstrip(".").casefold()
-            alike.setdefault(key, []).append(repr(level))
+            alike.setdefault(folded(level), []).append(repr(level))
     return listing((" and ".join(twins) for twins in alike.values() if len(twins) > 1), 3)
 
 
@@ -138,7 +179,7 @@ def as_levels(values: Any) -> pd.Categorical:
     if not np.bincount(levels.codes + 1, minlength=len(levels.categories) + 1)[1:].all():
         levels = levels.remove_unused_categories()
     labels = levels.categories
-    if labels.dtype.kind == "f" and (labels == np.round(labels)).all() and np.abs(labels).max() < 2**53:
+    if labels.dtype.kind == "f" and (labels == np.round(labels)).all() and np.abs(labels.to_numpy()).max(initial=0) < EXACT_INTEGERS:
         levels = levels.rename_categories(labels.astype(np.int64))
     return levels
 

@@ -1,23 +1,27 @@
 """Python expressions in formulas: splitting them, finding their names, and evaluating them."""
 
 import ast
+import builtins
 import functools
+import keyword
 import re
 from collections.abc import Mapping
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.layered_mapping import LayeredMapping
-from formulaic.utils.stateful_transforms import stateful_eval
-from scipy import special
 
+from ..arrays import Floats
 from ..errors import ModelError
+from .transforms import FUNCTIONS, STATEFUL, Memory, State
 
-FUNCTIONS = {**TRANSFORMS, "exp10": special.exp10}
-"""What any formula may call. formulaic's own exp10 is the tenth power."""
+States = dict[str, State]
+"""What each call of a transform learnt, by the call's text."""
 
+_DEPTH = 40
+"""The deepest brackets. Parsers recurse several times for each, and would otherwise run out of stack."""
+_STAND_IN = re.compile(r"quoted_\d+_")
 _TOKEN = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|\*\*|.""", re.DOTALL)
 _QUOTED = re.compile(r"""`([^`]*)`|("[^"]*"|'[^']*')""")
 _PLAIN = re.compile(r"`([^`]+)`|((?!\d)\w[\w.]*)")
@@ -30,6 +34,8 @@ def split(text: str, *separators: str) -> tuple[tuple[str, str], ...]:
     for match in _TOKEN.finditer(text):
         token = match.group()
         depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+        if depth > _DEPTH:
+            raise ModelError(f"Brackets are nested more than {_DEPTH} deep in {text!r:.60}. Simplify the expression.")
         if depth < 0:
             break
         if depth == 0 and token in separators:
@@ -59,22 +65,44 @@ def plain_name(text: str) -> str | None:
     return match and (match[1] or match[2])
 
 
-def syntax_tree(text: str) -> tuple[ast.Expression, dict[str, str]]:
-    """The parsed expression, and the name that each stand-in for a `quoted name` replaces."""
-    quoted: dict[str, str] = {}
+def with_stand_ins(text: str, quoted: dict[str, str]) -> str:
+    """The text with an identifier for each `quoted name`. `quoted` gains the names that needed a stand-in."""
 
     def stand_in(match: re.Match[str]) -> str:
         if match[1] is None:
             return match[2]
-        quoted[f"quoted_{len(quoted)}_"] = match[1]
-        return f"quoted_{len(quoted) - 1}_"
+        if match[1].isascii() and match[1].isidentifier() and not keyword.iskeyword(match[1]):
+            return f" {match[1]} "
+        known = (key for key, name in quoted.items() if name == match[1])
+        key = next(known, f"quoted_{len(quoted)}_")
+        quoted[key] = match[1]
+        return f" {key} "
 
+    return _QUOTED.sub(stand_in, text).strip()
+
+
+def with_names(text: str, quoted: Mapping[str, str]) -> str:
+    """The text with its `quoted names` back."""
+    return _STAND_IN.sub(lambda match: f"`{quoted[match[0]]}`" if match[0] in quoted else match[0], text)
+
+
+def syntax_tree(text: str) -> tuple[ast.Expression, dict[str, str]]:
+    """The parsed expression, and the name that each stand-in for a `quoted name` replaces."""
+    split(text)
+    quoted: dict[str, str] = {}
     try:
-        return ast.parse(_QUOTED.sub(stand_in, text).strip(), mode="eval"), quoted
-    except SyntaxError, RecursionError, MemoryError:
+        return ast.parse(with_stand_ins(text, quoted), mode="eval"), quoted
+    except RecursionError, MemoryError:
+        raise ModelError(f"{text!r:.60} has too many operations inside one another. Simplify it.") from None
+    except SyntaxError, ValueError:
         raise ModelError(
-            f"Cannot read {text!r} as an expression. Put a name that has spaces or symbols in `backticks`."
+            f"Cannot read {text!r:.200} as an expression. Put a name that has spaces or symbols in `backticks`."
         ) from None
+
+
+def source_of(node: ast.AST, quoted: Mapping[str, str]) -> str:
+    """A part of a syntax tree as text."""
+    return with_names(ast.unparse(node), quoted)
 
 
 class Name(NamedTuple):
@@ -105,23 +133,63 @@ def names_in(text: str) -> tuple[Name, ...]:
     return tuple(dict.fromkeys(found))
 
 
-def evaluate(text: str, columns: Mapping[str, Any], size: int, scope: Mapping[str, Any], state: dict[str, Any]) -> Any:
+class Context(NamedTuple):
+    """The rows in which expressions are evaluated, with the caller's functions and constants."""
+
+    columns: Mapping[str, Any]
+    labels: pd.Index
+    scope: Mapping[str, Any]
+    freq: Floats | None = None
+
+
+def evaluate(text: str, context: Context, state: States) -> Any:
     """The expression's value in each row. Transforms such as `scale` keep what they learn in `state`."""
-    return per_row(value_of(text, columns, scope, state), text, size)
-
-
-def value_of(text: str, columns: Mapping[str, Any], scope: Mapping[str, Any], state: dict[str, Any]) -> Any:
     if name := plain_name(text):
-        return columns[name]
-    refuse_added_booleans(text, columns)
-    data = {n.text: pd.Series(columns[n.text]) for n in names_in(text) if n.text in columns and n.role != "function"}
-    context = LayeredMapping(LayeredMapping(data, name="data"), scope, FUNCTIONS)
+        return context.columns[name]
+    return per_row(value_of(text, context, state), text, len(context.labels))
+
+
+def value_of(text: str, context: Context, state: States) -> Any:
+    refuse_added_booleans(text, context.columns)
     try:
+        code, quoted, calls = _compiled(text)
+        names = {**FUNCTIONS, **context.scope}
+        for key, (function, call) in calls.items():
+            if function == "Q" and function not in context.scope:
+                names[key] = lambda name: pd.Series(context.columns[name])
+            elif function in STATEFUL and function not in context.scope:
+                names[key] = functools.partial(STATEFUL[function], Memory(state.setdefault(call, {}), context.freq))
+            else:
+                names[key] = names[function] if function in names else vars(builtins)[function]
+        for name, role in names_in(text):
+            if role != "function" and name in context.columns:
+                names[name] = pd.Series(context.columns[name])
+        names |= {key: names[name] for key, name in quoted.items() if name in names}
         with np.errstate(all="ignore"):
-            value = stateful_eval(text, context, {}, state, None)
+            return eval(code, names)
     except Exception as error:
-        raise ModelError(f"Cannot evaluate {text}: {error}") from error
-    return getattr(value, "__wrapped__", value)
+        raise ModelError(f"Cannot evaluate {text:.200}: {error}") from error
+
+
+@functools.lru_cache(maxsize=1024)
+def _compiled(text: str) -> tuple[CodeType, dict[str, str], dict[str, tuple[str, str]]]:
+    """The code, its stand-ins for quoted names, and a stand-in for each call with its function's name and its text.
+
+    A call has a name of its own so that it can have a state of its own, and so that a column may be called `scale`.
+    """
+    tree, quoted = syntax_tree(text)
+    functions = {name.text for name in names_in(text) if name.role == "function"}
+    found = [
+        (node.func, quoted.get(node.func.id, node.func.id), source_of(node, quoted))
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Name)
+    ]
+    calls = {}
+    for number, (node, function, call) in enumerate(found):
+        if function in functions:
+            node.id = f"call {number}"
+            calls[node.id] = function, call
+    return compile(tree, "<formula>", "eval"), quoted, calls
 
 
 def per_row(value: Any, text: str, size: int) -> Any:

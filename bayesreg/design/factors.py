@@ -1,121 +1,181 @@
-"""The values of a formula's factors, checked: numbers that are finite, and levels that mean what they seem to."""
+"""One factor of a formula, as the fit recorded it: its levels, its contrasts and what its transforms learnt."""
 
-import math
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+import ast
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
 from .. import limits
-from ..errors import ModelError, Notes, listing, unknown
-from .columns import as_levels, as_numbers, at_rows, clean, find_level, refuse_disguised_text, twin_levels
-from .expressions import inside, names_in, parts, plain_name
-from .formula import terms
+from ..arrays import Floats
+from ..errors import ModelError, listing, unknown
+from .columns import as_levels, as_numbers, at_rows, clean, find_level
+from .expressions import Context, States, inside, names_in, parts, per_row, plain_name, syntax_tree, value_of
+from .formula import Source
+from .levels import match_levels
+from .transforms import REDUNDANT, Categories
 
-_MISSING_WORDS = frozenset({"nan", "NaN", "NA", "<NA>", "N/A", "n/a", "#N/A", "NULL", "null"})
-_ID_LEVELS, _ID_ROWS = 30, 10
-"""A factor looks like an ID with at least this many levels, and at most this many observations a level."""
-
-
-class Learning(NamedTuple):
-    """What is needed only for the rows that are fitted."""
-
-    text: Collection[str]
-    """The columns that were given as text."""
-    observations: float
-    notes: Notes
+type Values = pd.Categorical | Floats
+"""A factor's level in each row, or its numbers with a column for each row."""
 
 
-@dataclass
-class Factors:
-    """The factors of the right side `text`. Their levels are fixed by the first rows that they see."""
+class Contrast(NamedTuple):
+    """A factor's columns: `matrix` has a row for each level, or else they are its own columns but the `omitted` one."""
 
-    text: str
-    ref: Any = None
-    levels: dict[str, list[Any]] = field(default_factory=dict)
-    chosen: set[str] = field(default_factory=set)
+    labels: list[str]
+    """What follows the factor's name in each coefficient's, such as "[T.b]"."""
+    omitted: int | None = None
+    matrix: Floats | None = None
 
-    def checked(self, factor: str, values: Any, labels: pd.Index, learning: Learning | None, forced: bool) -> Any:
-        """A factor's values as numbers, or as levels with the reference first. `forced` means that C() was used."""
-        values, known = clean(values), self.levels.get(factor)
-        if known is None and not (learning and (forced or isinstance(values, pd.Categorical))):
-            return as_numbers(values, factor, labels)
-        values = as_levels(values)
-        if (values.codes < 0).any():
-            raise ModelError(f"{factor} is undefined in {at_rows(values.codes < 0, labels)}.")
-        if known is not None:
-            return _match(factor, values, known, labels)
-        assert learning is not None
-        if factor in learning.text:
-            refuse_disguised_text(factor, values)
-        self._check_width(factor, len(values.categories))
-        _review_levels(factor, values.categories.tolist(), learning)
-        values = self._reference_first(factor, values)
-        self.levels[factor] = values.categories.tolist()
-        return values
+    def weights(self, levels: int) -> Floats:
+        """A row for each column, and a column for each level."""
+        return self.chosen(np.eye(levels)) if self.matrix is None else self.matrix.T
 
-    def _check_width(self, factor: str, count: int) -> None:
-        counts = {name: len(levels) for name, levels in self.levels.items()} | {factor: count}
-        check_width(
-            {str(term): math.prod(max(counts.get(f.expr, 2) - 1, 1) for f in term.factors) for term in terms(self.text)}
-        )
+    def chosen(self, columns: Floats) -> Floats:
+        return columns if self.omitted is None else np.delete(columns, self.omitted, axis=0)
 
-    def _reference_first(self, factor: str, values: pd.Categorical) -> pd.Categorical:
-        named = isinstance(self.ref, Mapping)
-        wanted = self.ref.get(factor, self.ref.get(factor_column(factor))) if named else self.ref
-        if len(parts(inside(factor, "C") or "", ",")) > 1:
-            if named and wanted is not None:
-                raise ModelError(f"{factor} has its own contrasts or levels, so ref= cannot set its reference.")
-            self.chosen.add(factor)
-            return values
-        if wanted is None:
-            return values
+
+@dataclass(frozen=True)
+class Factor:
+    source: Source
+    state: States
+    full: Contrast
+    reduced: Contrast | None = None
+    """The columns beside an intercept, if the full ones add up to it."""
+    levels: list[Any] | None = None
+    chosen: bool = False
+    """Whether the user set the reference."""
+
+    @classmethod
+    def learn(cls, source: Source, context: Context, ref: Any) -> tuple[Factor, Values]:
+        """The factor that the fitted rows define, and its values in them."""
+        name, state = source.name, States()
+        if not source.is_column:
+            check_width({name: _basis_width(name)}, len(context.labels))
+        value = _evaluated(source, context, state)
+        if isinstance(value, pd.DataFrame):
+            labels, omitted = [f"[{label}]" for label in value.columns], value.attrs.get(REDUNDANT)
+            reduced = None if omitted is None else Contrast(labels[:omitted] + labels[omitted + 1 :], omitted)
+            return cls(source, state, Contrast(labels), reduced), _numbers(name, value, context.labels)
+        if not isinstance(value, Categories):
+            return cls(source, state, Contrast([""])), _numbers(name, value, context.labels)
+        values = _levels(name, value, context.labels)
+        values, chosen = _in_order(name, values, value.levels, ref)
         levels = values.categories.tolist()
-        position = find_level(wanted, levels) if named else None
-        if position is None:
-            if wanted not in ("first", "last"):
-                raise unknown(f"reference level for {factor}:", wanted, levels)
-            position = 0 if wanted == "first" else len(levels) - 1
-        self.chosen.add(factor)
-        return values.reorder_categories([levels.pop(position), *levels]) if position else values
+        check_width({name: len(levels) - 1})
+        full, reduced = (_contrast(name, value.contrasts, levels, reduce) for reduce in (False, True))
+        return cls(source, state, full, reduced if value.spans_intercept else None, levels, chosen), values
 
-
-def _review_levels(factor: str, levels: list[Any], learning: Learning) -> None:
-    notes = learning.notes
-    if twins := twin_levels(levels):
-        if factor in learning.text:
+    def values(self, context: Context) -> Values:
+        """Its values in any rows, by the fit's levels and transforms."""
+        name, labels = self.source.name, context.labels
+        value = _evaluated(self.source, context, self.state)
+        if self.levels is None:
+            return _numbers(name, value.data if isinstance(value, Categories) else value, labels)
+        values = _levels(name, value if isinstance(value, Categories) else Categories(value), labels)
+        positions = match_levels(name, values.categories.tolist(), self.levels)
+        codes = positions[values.codes]
+        if (codes < 0).any():
             raise ModelError(
-                f"{factor} has levels that differ only in case or spaces: {twins}. Make them the same, or write "
-                f"C({factor}) if they really differ."
+                f"{name} has the level {listing(map(repr, values.categories[positions < 0].tolist()))} in "
+                f"{at_rows(codes < 0, labels)}, which the fit did not see. It knows {listing(map(repr, self.levels))}."
             )
-        notes.add(f"{factor} has levels that differ only in case or spaces, and are kept apart: {twins}.")
-    if factor in learning.text and (words := [repr(level) for level in levels if level in _MISSING_WORDS]):
-        notes.add(
-            f"{factor} has the text {listing(words)}, which is used as a level. If it means missing, set it to "
-            f"missing. If not, write C({factor})."
-        )
-    if len(levels) < 2:
-        notes.add(f"{factor} has only one level in the rows used, so its effect cannot be estimated.")
-    if len(levels) >= _ID_LEVELS and learning.observations <= _ID_ROWS * len(levels):
-        notes.add(
-            f"{factor} has {len(levels):,} levels for {learning.observations:,.0f} observations, and each level gets "
-            f"a coefficient of its own. If it is an ID, write (1 | {factor_column(factor) or 'id'})."
-        )
+        return pd.Categorical.from_codes(codes, pd.RangeIndex(len(self.levels)), validate=False)
+
+    def contrast(self, reduced: bool) -> Contrast:
+        return self.reduced if reduced and self.reduced else self.full
+
+    def to_plain(self) -> dict[str, Any]:
+        contrasts = {"full": self.full._asdict(), "reduced": self.reduced and self.reduced._asdict()}
+        return contrasts | {"state": self.state, "levels": self.levels, "chosen": self.chosen}
+
+    @classmethod
+    def from_plain(cls, source: Source, plain: Mapping[str, Any]) -> Factor:
+        reduced = plain["reduced"] and Contrast(**plain["reduced"])
+        return cls(source, plain["state"], Contrast(**plain["full"]), reduced, plain["levels"], plain["chosen"])
 
 
-def _match(factor: str, values: pd.Categorical, levels: list[Any], labels: pd.Index) -> pd.Categorical:
-    """New values, coded by the levels of the fit."""
-    places = {level: j for j, level in enumerate(levels)} | {str(level): j for j, level in enumerate(levels)}
-    positions = np.array([places.get(level, places.get(str(level), -1)) for level in values.categories])
-    codes = positions[values.codes]
-    if (codes < 0).any():
-        raise ModelError(
-            f"{factor} has the level {listing(map(repr, values.categories[positions < 0].tolist()))} in "
-            f"{at_rows(codes < 0, labels)}, which the fit did not see. It knows {listing(map(repr, levels))}."
-        )
-    return pd.Categorical.from_codes(codes, levels)
+def _evaluated(source: Source, context: Context, state: States) -> Any:
+    """A frame for a basis, `Categories` for levels, and otherwise a clean column."""
+    name, size = source.name, len(context.labels)
+    value = context.columns[name] if source.is_column else value_of(name, context, state)
+    if isinstance(value, Categories):
+        return value._replace(data=clean(per_row(value.data, name, size), blanks=True))
+    if isinstance(value, Mapping | pd.DataFrame) or np.ndim(value) == 2:
+        basis = value if isinstance(value, pd.DataFrame) else pd.DataFrame(value)
+        for _, column in basis.items():
+            per_row(column, name, size)
+        return basis
+    value = value if source.is_column else clean(per_row(value, name, size), blanks=True)
+    return Categories(value) if isinstance(value, pd.Categorical) else value
+
+
+def _numbers(name: str, value: Any, labels: pd.Index) -> Floats:
+    if isinstance(value, pd.DataFrame):
+        return np.array([as_numbers(column, name, labels) for _, column in value.items()]).reshape(-1, len(labels))
+    return as_numbers(value, name, labels)[None]
+
+
+def _levels(name: str, value: Categories, labels: pd.Index) -> pd.Categorical:
+    values = as_levels(value.data)
+    if (values.codes < 0).any():
+        raise ModelError(f"{name} is undefined in {at_rows(values.codes < 0, labels)}.")
+    return values
+
+
+def _in_order(name: str, values: pd.Categorical, stated: Any, ref: Any) -> tuple[pd.Categorical, bool]:
+    """The values with their levels as stated or with the reference first, and whether the user chose that."""
+    named, levels = isinstance(ref, Mapping), values.categories.tolist()
+    wanted = ref.get(name, ref.get(factor_column(name))) if named else ref
+    if stated is not None or len(parts(inside(name, "C") or "", ",")) > 1:
+        if named and wanted is not None:
+            raise ModelError(f"{name} has its own contrasts or levels, so ref= cannot set its reference.")
+        if stated is None:
+            return values, True
+        if len(set(stated)) < len(stated):
+            raise ModelError(f"{name} names a level twice.")
+        if left_out := [level for level in levels if level not in stated]:
+            raise ModelError(f"{name} leaves out the levels {listing(left_out)}, which are in the data.")
+        codes = np.array([list(stated).index(level) for level in levels])[values.codes]
+        return pd.Categorical.from_codes(codes, pd.Index(list(stated), dtype=object)), True
+    if wanted is None:
+        return values, False
+    position = find_level(wanted, levels) if named else None
+    if position is None:
+        if wanted not in ("first", "last"):
+            raise unknown(f"reference level for {name}:", wanted, levels)
+        position = 0 if wanted == "first" else len(levels) - 1
+    return (values.reorder_categories([levels.pop(position), *levels]) if position else values), True
+
+
+def _contrast(name: str, given: Any, levels: list[Any], reduced: bool) -> Contrast:
+    """The columns that formulaic's contrasts give these levels."""
+    try:
+        contrasts = TreatmentContrasts() if given is None else given() if isinstance(given, type) else given
+        if not isinstance(contrasts, Contrasts):
+            contrasts = CustomContrasts(contrasts)
+        if reduced and len(levels) == 1:
+            return Contrast([], 0)
+        fields = list(contrasts.get_coding_column_names(levels, reduced_rank=reduced))
+        form = contrasts.get_factor_format(levels, reduced_rank=reduced)
+        labels = [form.format(name="", field=field) for field in fields]
+        if isinstance(contrasts, TreatmentContrasts):
+            return Contrast(labels, levels.index(contrasts.get_drop_field(levels, False)) if reduced else None)
+        return Contrast(labels, matrix=contrasts.get_coding_matrix(levels, reduced_rank=reduced).to_numpy(float))
+    except (ValueError, TypeError, LookupError) as error:
+        raise ModelError(f"Cannot evaluate {name}: {error}") from error
+
+
+def _basis_width(factor: str) -> int:
+    """The columns that a spline or polynomial asks for, read before it is evaluated. 1 for any other factor."""
+    match syntax_tree(factor)[0].body:
+        case ast.Call(ast.Name("poly" | "bs" | "cr" | "cs" | "cc" | "hashed"), arguments, keywords):
+            sizes = [*arguments[1:2], *(k.value for k in keywords if k.arg in ("df", "degree", "levels"))]
+            return max([1, *(s.value for s in sizes if isinstance(s, ast.Constant) and isinstance(s.value, int))])
+    return 1
 
 
 def check_width(widths: Mapping[str, int], rows: int = 0) -> None:
@@ -123,17 +183,17 @@ def check_width(widths: Mapping[str, int], rows: int = 0) -> None:
     total = sum(widths.values())
     if total > limits.COEFFICIENTS:
         widest = max(widths, key=widths.__getitem__)
-        column = (factor_column(widest) or "id").replace("`", "")
-        remedy = f" {widest} alone has {widths[widest]:,}. If it is an ID, write (1 | {column})."
-        raise ModelError(
-            f"The formula gives at least {total:,} coefficients, and the limit is {limits.COEFFICIENTS:,}."
-            + remedy * (widths[widest] > 1)
+        message = f"The formula gives at least {total:,} coefficients, and the limit is {limits.COEFFICIENTS:,}."
+        if widths[widest] > 1:
+            column = (factor_column(widest) or "id").replace("`", "")
+            message += f" {widest} alone has {widths[widest]:,}. If it is an ID, write (1 | {column})."
+        raise ModelError(message)
+    if rows:
+        limits.require_memory(
+            rows * total,
+            f"A model matrix of {rows:,} rows by {total:,} columns",
+            "Use fewer terms, or a random effect (1 | g) for a factor with many levels.",
         )
-    limits.require_memory(
-        rows * total,
-        f"A model matrix of {rows:,} rows by {total:,} columns",
-        "Use fewer terms, or a random effect (1 | g) for a factor with many levels.",
-    )
 
 
 def factor_column(factor: str) -> str | None:
@@ -142,5 +202,8 @@ def factor_column(factor: str) -> str | None:
 
 
 def factor_columns(factor: str) -> list[str]:
-    """The names that a factor's expression reads."""
-    return [factor] if "(" not in factor else [name.text for name in names_in(factor) if name.role != "function"]
+    """The names that a factor may read, from its name alone. `Coding.reads` has exactly those that it does read."""
+    try:
+        return list(dict.fromkeys([factor, *(name.text for name in names_in(factor) if name.role != "function")]))
+    except ModelError:  # No expression, so a column's name.
+        return [factor]

@@ -11,7 +11,7 @@ import formulaic
 
 from .. import limits
 from ..errors import ModelError
-from .expressions import Name, inside, names_in, parts, plain_name, split
+from .expressions import Name, inside, names_in, parts, plain_name, split, with_names, with_stand_ins
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,25 @@ class Left:
     kind: str
     parts: dict[str, str]
     censored: tuple[Any, ...] | None = None
+
+
+class Source(NamedTuple):
+    """Where a factor's values come from: the column of that name, or the Python expression."""
+
+    name: str
+    is_column: bool
+
+    @property
+    def names(self) -> tuple[Name, ...]:
+        return (Name(self.name, "column"),) if self.is_column else names_in(self.name)
+
+
+class Term(NamedTuple):
+    """A product of factors, by their names, and of a number, as in 2:x."""
+
+    name: str
+    factors: tuple[str, ...]
+    scale: float
 
 
 class GroupTerm(NamedTuple):
@@ -48,10 +67,35 @@ class Formula:
 
     @functools.cached_property
     def right_names(self) -> tuple[Name, ...]:
-        found = [name for text in (self.fixed, *(group.effects for group in self.groups)) for name in term_names(text)]
+        found = [name for text in self.right_sides for source in sources(text) for name in source.names]
         found += [name for text in (*self.offsets, *self.strata) for name in names_in(text)]
         found += [Name(column, "column") for group in self.groups for column in group.columns]
         return tuple(dict.fromkeys(found))
+
+    @property
+    def right_sides(self) -> tuple[str, ...]:
+        """The fixed terms, and the effects of each random term."""
+        return (self.fixed, *(group.effects for group in self.groups))
+
+    @functools.cached_property
+    def right_expressions(self) -> tuple[str, ...]:
+        """All that is evaluated as Python to the right of the ~."""
+        found = [source.name for text in self.right_sides for source in sources(text) if not source.is_column]
+        return tuple(dict.fromkeys([*found, *(t for t in (*self.offsets, *self.strata) if not plain_name(t))]))
+
+    @functools.cached_property
+    def expressions(self) -> tuple[str, ...]:
+        """All that is evaluated as Python."""
+        return (*(text for text in self.left.parts.values() if not plain_name(text)), *self.right_expressions)
+
+    @functools.cached_property
+    def computed_from(self) -> frozenset[str]:
+        """The names that an expression computes with. C(g) only labels its column."""
+        found: set[str] = set()
+        for text in self.expressions:
+            if not plain_name(parts(inside(text, "C") or "", ",")[0]):
+                found |= {name.text for name in names_in(text) if name.role != "function"}
+        return frozenset(found)
 
 
 @functools.lru_cache(maxsize=256)
@@ -101,57 +145,83 @@ def _with_dot(text: str, rest: str) -> str:
     return f"({_with_dot(bracketed, rest)})" if (bracketed := inside(text)) else text
 
 
+def terms(text: str) -> tuple[Term, ...]:
+    """The terms of a right side, as formulaic expands and orders them."""
+    return _expanded(text)[0]
+
+
+def sources(text: str) -> tuple[Source, ...]:
+    """The factors of a right side, in the order of their first terms."""
+    return _expanded(text)[1]
+
+
 @functools.lru_cache(maxsize=256)
-def terms(text: str) -> Any:
-    """formulaic's terms for a right side."""
-    if _most_terms(text) > limits.FORMULA_TERMS:
-        raise ModelError(
-            f"The formula expands to more than {limits.FORMULA_TERMS:,} terms. Name the interactions that you need, "
-            "or limit their order, as in (a + b + c)**2."
-        )
+def _expanded(text: str) -> tuple[tuple[Term, ...], tuple[Source, ...]]:
+    quoted: dict[str, str] = {}
+    prepared, _ = _prepared(text, quoted)
     try:
-        parsed = formulaic.Formula(text)
+        parsed = formulaic.Formula(prepared)
     except Exception as error:
-        raise ModelError(f"Cannot read the terms {text!r}: {str(error).splitlines()[0]}") from error
-    if re.search(r"(?<![\w`])`1`", text) or (
-        isinstance(parsed, formulaic.SimpleFormula) and {"1", "Intercept"} <= set(map(str, parsed))
-    ):
-        raise ModelError("A column named 1 or Intercept would be taken for the intercept. Rename it.")
+        raise ModelError(f"Cannot read the terms {text!r:.200}: {str(error).splitlines()[0]}") from error
     if not isinstance(parsed, formulaic.SimpleFormula):
         raise ModelError(f"Cannot read the terms {text!r}. Write a random effect in brackets, as (1 | group).")
-    return parsed
+    found, factors = [], dict[str, Source]()
+    for term in parsed:
+        scale, names = 1.0, []
+        for factor in term.factors:
+            if factor.eval_method.value == "literal":
+                scale *= float(factor.expr)
+                continue
+            source = Source(with_names(factor.expr, quoted), factor.eval_method.value == "lookup")
+            if factors.setdefault(source.name, source) != source:
+                raise ModelError(f"{source.name} is both a column's name and an expression. Rename the column.")
+            names.append(source.name)
+        found.append(Term(with_names(str(term), quoted) if names else "Intercept", tuple(names), scale))
+    if re.search(r"(?<![\w`])`1`", text) or [term.name for term in found].count("Intercept") > 1:
+        raise ModelError("A column named 1 or Intercept would be taken for the intercept. Rename it.")
+    return tuple(found), tuple(factors.values())
 
 
-@functools.lru_cache(maxsize=256)
-def term_names(text: str) -> tuple[Name, ...]:
-    found: list[Name] = []
-    for factor in dict.fromkeys(factor for term in terms(text) for factor in term.factors):
-        if factor.eval_method.value == "lookup":
-            found.append(Name(factor.expr, "column"))
-        elif factor.eval_method.value == "python":
-            found += names_in(factor.expr)
-    return tuple(dict.fromkeys(found))
+def _prepared(text: str, quoted: dict[str, str]) -> tuple[str, int]:
+    """The terms as formulaic can take them, and a bound on their number that is found without expanding them.
 
-
-def _most_terms(text: str) -> int:
-    """A bound on the number of terms, found without expanding them."""
+    A power is written as a product, whose repeats formulaic drops at each step and not only at the end. A quoted name
+    inside a function gets a stand-in, which is added to `quoted`.
+    """
     for separators in (("+", "-"), ("*",), ("/",), (":",), ("**", "^")):
-        pieces = parts(text, *separators)
+        signs, pieces = zip(*split(text, *separators))
         if len(pieces) == 1:
             continue
-        counts = [_most_terms(piece) for piece in pieces]
+        texts, counts = zip(*(_prepared(piece, quoted) for piece in pieces))
+        prepared = "".join(sign + piece for sign, piece in zip(signs, texts))
         if "**" in separators:
             power = int(pieces[1]) if pieces[1].isdecimal() else 1
-            if power > 1 and len(parts(inside(pieces[0]) or "", "+", "*")) == 1 and plain_name(pieces[0]):
+            if power > 1 and plain_name(pieces[0]):
                 raise ModelError(
                     f"In a formula {text} crosses {pieces[0]} with itself. For a power write I({pieces[0]}**{power})."
                 )
-            return counts[0] ** min(power, 64) // 10 + counts[0]  # formulaic forms every ordered product first.
-        if "*" in separators:
-            return math.prod(1 + count for count in counts) - 1
-        return math.prod(counts) if ":" in separators else sum(counts)
-    bracketed = inside(text)
-    return _most_terms(bracketed) if bracketed else 1
+            if len(pieces) > 2:
+                raise ModelError(f"Cannot read {text}. Write one power, as in (a + b + c)**2.")
+            order = min(power, counts[0], int(math.log2(limits.FORMULA_TERMS)) + 1)
+            count = sum(math.comb(counts[0], k) for k in range(1, order + 1))
+            if power > 1:
+                prepared = f"({':'.join([texts[0]] * order)})"
+        elif "*" in separators:
+            count = math.prod(1 + count for count in counts) - 1
+        else:
+            count = math.prod(counts) if ":" in separators else sum(counts)
+        if count > limits.FORMULA_TERMS:
+            raise ModelError(
+                f"The formula expands to more than {limits.FORMULA_TERMS:,} terms. Name the interactions that you "
+                "need, or limit their order, as in (a + b + c)**2."
+            )
+        return prepared, count
+    if bracketed := inside(text):
+        prepared, count = _prepared(bracketed, quoted)
+        return f"({prepared})", count
+    if plain_name(text) or not text.endswith((")", "}", "]")) or "%in%" in text:
+        return text, 1
+    return with_stand_ins(text, quoted), 1
 
 
 def _groups(term: str) -> list[GroupTerm]:

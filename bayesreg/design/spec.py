@@ -5,16 +5,27 @@ import sys
 from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from types import ModuleType
-from typing import Any
+from types import LazyImportType, ModuleType
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from formulaic.transforms import TRANSFORMS
 
-from ..errors import ModelError, listing, unknown
-from ..io.tables import as_frame, unambiguous
-from .expressions import FUNCTIONS, Name
+from ..arrays import Ints
+from ..errors import ModelError, unknown
+from ..io.tables import as_frame, select
+from .encoding import Encoding
+from .expressions import Name
 from .formula import Formula, has_dot, parse
+from .transforms import FUNCTIONS
+
+
+class Origin(NamedTuple):
+    """For data that hold only the rows used: where those were among the rows read, and why the others were dropped."""
+
+    positions: Ints
+    dropped: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,9 @@ class Spec:
     ref: Any = None
     extra: tuple[str, ...] = ()
     """Further columns that the family reads, such as choice sets."""
+    encoding: Encoding | None = None
+    """The record to code the rows by. Without one, it is learnt from them."""
+    origin: Origin | None = None
 
     @property
     def roles(self) -> dict[str, str]:
@@ -40,10 +54,18 @@ class Spec:
         return {role: column for role in ("weight", "freq", "se") if (column := getattr(self, role)) is not None}
 
 
+class _Variables(ChainMap[str, Any]):
+    """A name that was imported lazily is resolved when it is read, as it would be in the caller's own code."""
+
+    def __getitem__(self, name: str) -> Any:
+        value = super().__getitem__(name)
+        return value.resolve() if isinstance(value, LazyImportType) else value
+
+
 def caller_scope() -> Mapping[str, Any]:
     """The variables of whoever called the function that calls this."""
     frame = sys._getframe(2)
-    return ChainMap(dict(frame.f_locals), frame.f_globals)
+    return _Variables(dict(frame.f_locals), frame.f_globals)
 
 
 def gather(text: str, data: Any, variables: Mapping[str, Any], extra: tuple[str, ...] = (), **arguments: Any) -> Spec:
@@ -71,17 +93,6 @@ def gather(text: str, data: Any, variables: Mapping[str, Any], extra: tuple[str,
     return Spec(text, formula, select(frame, wanted), scope, source, extra=extra, **arguments)
 
 
-def select(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-    """These columns, each of which must be in the frame exactly once."""
-    wanted, columns = list(dict.fromkeys(names)), frame.columns.tolist()
-    for name in wanted:
-        if name not in columns:
-            raise unknown("column", name, columns)
-    if twice := [name for name in wanted if columns.count(name) > 1]:
-        raise ModelError(f"The data have more than one column called {listing(twice)}. Rename or drop the copies.")
-    return unambiguous(frame.take([columns.index(name) for name in wanted], axis=1))
-
-
 def _is_column(value: Any) -> bool:
     return not isinstance(value, str | Mapping | type) and hasattr(value, "__len__") and np.ndim(value) == 1
 
@@ -93,7 +104,7 @@ def _scope(names: Iterable[Name], variables: Mapping[str, Any], frame: pd.DataFr
         value = variables.get(name)
         usable = callable(value) or (role == "either" and (isinstance(value, ModuleType) or np.isscalar(value)))
         if role != "column" and usable:
-            if value is not FUNCTIONS.get(name):
+            if value is not TRANSFORMS.get(name):
                 scope[name] = value
         elif role != "column" and (name in FUNCTIONS or hasattr(builtins, name)):
             continue

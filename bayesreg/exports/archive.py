@@ -21,7 +21,7 @@ from ..families import Family
 from ..io.output import atomic
 from ..priors import Prior
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "bayesreg.json"
 _NUMERIC = "biufmM"
 _BASES = {"prior": Prior, "family": Family}
@@ -57,9 +57,10 @@ class Archive:
             if compressed or sum(member.file_size for member in members) > path.stat().st_size:
                 raise ModelError("it would unpack to more than its own size, which no saved result does")
             manifest = json.loads(archive.read(MANIFEST))
-            if manifest["format"] != FORMAT:
+            self.format = manifest["format"]
+            if self.format not in range(1, FORMAT + 1):
                 raise ModelError(
-                    f"it has format {manifest['format']!r}, and this release reads {FORMAT}. Upgrade bayesreg"
+                    f"it has format {self.format!r}, and this release reads up to {FORMAT}. Upgrade bayesreg"
                 )
             self._content = manifest["content"]
             self._arrays = {m.filename: _read_array(archive, m) for m in members if m.filename != MANIFEST}

@@ -2,17 +2,15 @@
 
 import ast
 import functools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from formulaic.utils.code import sanitize_variable_names
 
 from .. import limits
 from ..design import Formula
-from ..design.expressions import FUNCTIONS, plain_name
-from ..design.formula import terms
+from ..design.expressions import syntax_tree
 from ..errors import ModelError, listing
 
 NUMPY = """abs absolute arccos arcsin arcsinh arctan arctanh cbrt ceil clip cos cosh digitize e exp exp2 expm1 fabs
@@ -57,11 +55,9 @@ class Vetter:
         for name in columns:
             if "`" in name:
                 raise ModelError(f"The column name {name!r} has a backtick.")
-        for self.text in _expressions(formula):
-            if not plain_name(self.text):
-                self.quoted: dict[str, str] = {}
-                source = sanitize_variable_names(self.text, {}, self.quoted)  # Just as formulaic will compile it.
-                self._value(ast.parse(source, mode="eval").body)
+        for self.text in formula.expressions:
+            tree, self.quoted = syntax_tree(self.text)  # The tree that is compiled.
+            self._value(tree.body)
 
     def scope(self, functions: Mapping[str, Any]) -> dict[str, Any]:
         """The names for the formula. Of a module, it sees only the functions that it is allowed or given."""
@@ -100,7 +96,7 @@ class Vetter:
         if not isinstance(root, ast.Name) or root.id in self.constants or (root is not node and self._is_column(root)):
             raise self._refuse(node)
         name = ast.unparse(node)
-        if "__" in name or "._" in name or root.id in self.quoted.keys() - self.quoted.values():
+        if "__" in name or "._" in name or root.id in self.quoted:
             raise self._refuse(node)
         self.used.add(name)
         if root.id in self.own or self._listed(name) not in _ALLOWED:
@@ -173,9 +169,6 @@ class Vetter:
             arguments = [] if function.attr == "astype" else arguments
         else:
             self._outside(function)
-        stateful = name in self.needed or hasattr(FUNCTIONS.get(name), "__is_stateful_transform__")
-        if stateful and '"' in ast.unparse(call):  # formulaic pastes the call's text between quotes in its own code.
-            raise self._refuse(call)
         if name == "Q" and not (len(arguments) == 1 and getattr(arguments[0], "value", None) in self.columns):
             raise self._refuse(call)
         sizes = [*call.args[1:2], *(keyword.value for keyword in call.keywords if keyword.arg in ("df", "degree"))]
@@ -187,10 +180,3 @@ class Vetter:
 
 def _numpy(name: str) -> Any:
     return functools.reduce(getattr, name.split(".")[1:], np)
-
-
-def _expressions(formula: Formula) -> Iterator[str]:
-    """Everything in a formula that is evaluated."""
-    yield from (*formula.left.parts.values(), *formula.offsets, *formula.strata)
-    for text in (formula.fixed, *(group.effects for group in formula.groups)):
-        yield from (f.expr for term in terms(text) for f in term.factors if f.eval_method.value == "python")

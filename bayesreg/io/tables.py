@@ -1,14 +1,17 @@
 """Whatever the user passes as data, as a pandas frame."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 lazy import polars as pl
+lazy import pyarrow as pa
 
-from ..errors import ModelError, listing
+from ..arrays import EXACT_INTEGERS
+from ..errors import ModelError, listing, unknown
+from .arrow import from_arrow
 lazy from .reading import read_data
 
 
@@ -22,9 +25,22 @@ def as_frame(data: Any) -> pd.DataFrame:
         return _from_arrays(data)
     if type(data).__module__.startswith("polars."):
         return _from_polars(data)
+    if isinstance(data, pa.Table | pa.RecordBatch):
+        return from_arrow(pa.table(data))
     if hasattr(data, "to_pandas"):
         return pd.DataFrame(data.to_pandas())
     raise ModelError(f"Data must be a data frame, a dict of arrays or a file's path, not a {type(data).__name__}.")
+
+
+def select(frame: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """These columns, each of which must be in the frame exactly once."""
+    wanted, columns = list(dict.fromkeys(names)), frame.columns.tolist()
+    for name in wanted:
+        if name not in columns:
+            raise unknown("column", name, columns)
+    if twice := [name for name in wanted if columns.count(name) > 1]:
+        raise ModelError(f"The data have more than one column called {listing(twice)}. Rename or drop the copies.")
+    return unambiguous(frame.take([columns.index(name) for name in wanted], axis=1))
 
 
 def unambiguous(frame: pd.DataFrame) -> pd.DataFrame:
@@ -39,7 +55,18 @@ def _from_polars(data: Any) -> pd.DataFrame:
     """Polars' Categorical has no order of its own, so its levels are sorted. An Enum keeps its order."""
     table = pl.DataFrame(data.collect() if isinstance(data, pl.LazyFrame) else data)
     unordered = [name for name, dtype in table.schema.items() if dtype == pl.Categorical]
-    return table.cast(dict.fromkeys(unordered, pl.String)).to_pandas().astype(dict.fromkeys(unordered, "category"))
+    frame = table.cast(dict.fromkeys(unordered, pl.String)).to_pandas().astype(dict.fromkeys(unordered, "category"))
+    for name, dtype in table.schema.items():
+        if dtype.is_integer() and table[name].has_nulls() and frame[name].abs().max() >= EXACT_INTEGERS:
+            frame[name] = _exact(table[name].to_list())
+    return frame
+
+
+def _exact(values: Any) -> Any:
+    """pandas would make floats of a list of long integers that has a missing value."""
+    if isinstance(values, list | tuple) and any(isinstance(v, int) and abs(v) >= EXACT_INTEGERS for v in values):
+        return np.array(values, object)
+    return values
 
 
 def _from_arrays(arrays: Mapping[str, Any]) -> pd.DataFrame:
@@ -54,6 +81,6 @@ def _from_arrays(arrays: Mapping[str, Any]) -> pd.DataFrame:
             "together. Put them in one DataFrame."
         )
     try:
-        return pd.DataFrame(dict(arrays), index=index)
+        return pd.DataFrame({name: _exact(values) for name, values in arrays.items()}, index=index)
     except ValueError as error:
         raise ModelError(f"Each column must have one value per row: {error}") from error

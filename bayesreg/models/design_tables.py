@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ..design import Design
+from ..design.columns import BLANK
 from ..errors import listing
 
 
@@ -17,7 +18,7 @@ def value_table(rows: Mapping[str, Any], title: str) -> pd.DataFrame:
 
 
 def observations(design: Design) -> pd.DataFrame:
-    rows = {"Read": len(design.spec.data), "Used": design.size}
+    rows = {"Read": design.size + sum(design.dropped.values()), "Used": design.size}
     rows |= {f"Dropped: {reason}": count for reason, count in design.dropped.items()}
     if design.spec.freq is not None:
         rows["Sum of Frequencies Used"] = int(design.freq.sum())
@@ -25,10 +26,11 @@ def observations(design: Design) -> pd.DataFrame:
 
 
 def class_levels(design: Design) -> pd.DataFrame:
-    rows, names = {}, ":".join(["", *design.names])
+    rows, references = {}, design.coding.references
     for factor, levels in design.coding.levels.items():
-        untreated = [str(level) for level in levels if f":{factor}[T.{level}]" not in names]
-        rows[factor] = len(levels), listing(levels, 20), untreated[0] if len(untreated) == 1 else "(none)"
+        shown = ["(blank)" if level == BLANK else level for level in levels]
+        reference = shown[levels.index(references[factor])] if factor in references else "(none)"
+        rows[factor] = len(levels), listing(shown, 20), str(reference)
     table = pd.DataFrame.from_dict(rows, orient="index", columns=["Levels", "Values", "Reference"]).rename_axis("Class")
     table.attrs["title"] = "Class Level Information"
     return table
