@@ -61,8 +61,11 @@ def test_any_formula_is_coded_as_formulaic_codes_it(terms, start):
 @pytest.mark.parametrize(
     "right",
     [
-        "g*h*x", "h*C(z)", "bs(x, df=4)*g", "cr(x, df=3)", "poly(x, 2) + h", "scale(x) + center(z):g", "2:x",
+        "g*h*x", "h*C(z)", "bs(x, df=4)*g", "0 + cr(x, df=3)", "poly(x, 2) + h", "scale(x) + center(z):g", "2:x",
         "C(g, contr.sum) + C(z, contr.poly)", "C(g, contr.treatment(base='b'))", "C(g, levels=['c', 'a', 'b'])",
+        "cr(x, df=3, constraints='center')", "0 + cc(x, df=3)", "bs(x, df=5, include_intercept=True):g", "g:h",
+        "C(h, contr.helmert):x + C(g, contr.SAS)", "C(g, [[1], [0], [-1]])", "standardize(x) + poly(z, 2, raw=True)",
+        "(g + x + h + flag)**3", "scale(x, center=False) + cr(x, knots=[2], constraints='center')",
         "{x + z} + I(x**2)", "I(g == 'a'):x", "Q('x')",
     ],
 )  # fmt: skip
@@ -277,10 +280,11 @@ def test_bad_new_rows(right, new, message):
         ("y ~ C(g, contr.treatment(base='k'))", "Cannot evaluate"),
         ("y ~ bs(g, df=4)", "Cannot evaluate"),
         ("y ~ " + "*".join(f"I(x + {k})" for k in range(30)), "more than 5,000 terms"),
-        ("y ~ (x + z + g + h + flag)**60", "more than 5,000 terms"),
+        ("y ~ (" + " + ".join(f"I(x + {k})" for k in range(30)) + ")**60", "more than 5,000 terms"),
+        ("y ~ " + "(" * 3000 + "x" + ")" * 3000, "nested more than"),
+        ("y ~ I(" + "-" * 5000 + "x)", "Cannot read|too many operations"),
     ],
 )
-@pytest.mark.filterwarnings("ignore::formulaic.errors.DataMismatchWarning", "ignore:Constructing a Categorical")
 def test_bad_formulas(formula, message):
     with pytest.raises(ModelError, match=message):
         design(formula)

@@ -35,3 +35,15 @@ def test_its_chains_go_on_under_the_same_prior(name):
     assert list(longer.outpost) == list(result.outpost)
     for table in {"CoeffPrior", "ParmPrior"} & set(result.tables):
         pd.testing.assert_frame_equal(longer.tables[table], result.tables[table])
+
+
+@pytest.mark.parametrize("name", ["scale_with_freq", "odd_names", "byte_levels", "blank_flag", "close_times"])
+def test_a_fit_that_was_silently_wrong_says_so(name):
+    with pytest.warns(bayesreg.ModelWarning, match="should be fitted again"):
+        result = bayesreg.load(FOLDER / f"{name}.bayesreg")
+    assert "should be fitted again" in " ".join(result.notes)
+
+
+@pytest.mark.parametrize("name", ["normal", "cubic_spline", "long_ids", "dropped_rows", "transforms", "cox"])
+def test_a_fit_that_was_right_has_no_such_note(name):
+    assert "fitted again" not in " ".join(bayesreg.load(FOLDER / f"{name}.bayesreg").notes)

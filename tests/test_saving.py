@@ -223,7 +223,7 @@ def test_damaged_and_foreign_files(plain, path):
         (b"y,x\n1,2\n", "not a saved result"),
         (zipped({}, zipfile.ZIP_DEFLATED), "more than its own size"),
         (zipped({"arrays/0.npy": pickled.getvalue()}), "not an array of numbers"),
-        (zipped({archive.MANIFEST: json.dumps({"format": 2})}), "format 2.*Upgrade"),
+        (zipped({archive.MANIFEST: json.dumps({"format": 3})}), "format 3.*Upgrade"),
     ]:
         path.write_bytes(content)
         with pytest.raises(ModelError, match=message):

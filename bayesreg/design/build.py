@@ -14,7 +14,7 @@ from ..errors import ModelError, Notes, listing
 from .coding import Coding
 from .columns import as_numbers, at_rows, clean, is_text
 from .encoding import Column, Encoding, Group, Rows, combinations
-from .expressions import Context, States, evaluate, names_in
+from .expressions import Context, States, names_in
 from .factors import Values
 from .other_rows import reads_other_rows
 from .review import review_levels, review_text
@@ -82,7 +82,7 @@ class Design:
     def evaluate(self, text: str, rows: Rows | None = None) -> Any:
         """An expression's value in the fitted rows, or in new ones."""
         context = self._context if rows is None else Context(rows.columns, rows.labels, self.spec.scope)
-        return evaluate(text, context, self._record.state)
+        return context.evaluate(text, self._record.state)
 
     def numbers(self, role: str, finite: bool = True) -> Floats:
         """One part of the response, which must be numeric."""
@@ -171,7 +171,7 @@ def learn(spec: Spec, context: Context) -> tuple[Encoding, dict[str, Values]]:
     coding, values = Coding.learn(formula.fixed, context, ref)
     effects = [Coding.learn(term.effects, context, ref)[0] for term in formula.groups]
     groups = [combinations(term.columns, [context.columns[n] for n in term.columns])[0] for term in formula.groups]
-    strata = [evaluate(text, context, state) for text in formula.strata]
+    strata = [context.evaluate(text, state) for text in formula.strata]
     strata_levels = combinations(formula.strata, strata)[0] if strata else []
     return Encoding(formula, spec.scope, columns, coding, effects, groups, strata_levels, state), values
 

@@ -15,7 +15,9 @@ import formulaic
 import numpy as np
 import pandas as pd
 
+from .. import limits
 from ..arrays import Floats, Ints, distinct_rows
+from ..errors import ModelError
 from .columns import as_numbers
 from .expressions import Context, States
 from .factors import Contrast, Factor, Values, check_width
@@ -24,6 +26,8 @@ from .formula import Term, sources, terms
 type Block = tuple[tuple[str, bool], ...]
 """Factors whose columns are multiplied together, each with whether it is reduced. Most terms are one block."""
 
+_CROSSED = int(math.log2(limits.COEFFICIENTS))
+"""The most categorical factors in a term. With one more, its cells would be past the limit on coefficients."""
 _CHUNK = 2**18
 """How many numbers of a block are multiplied out at once, so that no working copy is the size of the matrix."""
 
@@ -41,7 +45,7 @@ class Coding:
         """The coding that the fitted rows define, and each factor's values in them."""
         recorded, values = {}, {}
         for source in sources(text):
-            recorded[source.name], values[source.name] = Factor.learn(source, context, ref)
+            recorded[source.expr], values[source.expr] = Factor.learn(source, context, ref)
         return cls(text, recorded), values
 
     def to_plain(self) -> dict[str, Any]:
@@ -50,12 +54,12 @@ class Coding:
     @classmethod
     def from_plain(cls, text: str, plain: Mapping[str, Any]) -> Coding:
         """What is evaluated comes from `text` alone, so the plain data cannot bring code of their own."""
-        return cls(text, {source.name: Factor.from_plain(source, plain[source.name]) for source in sources(text)})
+        return cls(text, {source.expr: Factor.from_plain(source, plain[source.expr]) for source in sources(text)})
 
     @functools.cached_property
     def factors(self) -> dict[str, tuple[str, ...]]:
         """Each term's factors, by their expressions. The intercept has none."""
-        return {term.name: term.factors for term in terms(self.text)}
+        return _factors_by_term(self.text)
 
     @functools.cached_property
     def levels(self) -> dict[str, list[Any]]:
@@ -156,21 +160,27 @@ class Coding:
         return [":".join(chosen[::-1]) or "Intercept" for chosen in itertools.product(*each[::-1])]
 
 
+def _factors_by_term(text: str) -> dict[str, tuple[str, ...]]:
+    return {term.name: tuple(source.expr for source in term.factors) for term in terms(text)}
+
+
 @functools.lru_cache(maxsize=256)
 def _blocks(text: str, spanning: frozenset[str]) -> dict[str, tuple[Block, ...]]:
     """Each term's blocks, which depend only on which factors have columns that add up to the intercept.
 
     formulaic lays them out for two rows of stand-ins, once for each formula.
     """
+    factors = _factors_by_term(text)
     if not spanning:
-        return {term.name: (tuple((name, False) for name in term.factors),) for term in terms(text)}
-    check_width({term.name: 2 ** len(spanning.intersection(term.factors)) // 8 for term in terms(text)})  # Its work.
-    stand_ins = {source.name: f"f{j}" for j, source in enumerate(sources(text))}
+        return {term: (tuple((name, False) for name in own),) for term, own in factors.items()}
+    if max(len(spanning.intersection(own)) for own in factors.values()) > _CROSSED:
+        raise ModelError(f"A term crosses more than {_CROSSED} factors. Make their combinations one column.")
+    stand_ins = {source.expr: f"f{j}" for j, source in enumerate(sources(text))}
     names = {stand_in: name for name, stand_in in stand_ins.items()}
     rows = {key: pd.Categorical([0, 1]) if name in spanning else np.zeros(2) for key, name in names.items()}
-    formula = " + ".join(["0", *(":".join(map(stand_ins.__getitem__, term.factors)) or "1" for term in terms(text))])
+    formula = " + ".join(["0", *(":".join(map(stand_ins.__getitem__, own)) or "1" for own in factors.values())])
     structure = formulaic.model_matrix(formula, pd.DataFrame(rows), output="numpy", context={}).model_spec.structure
     return {
-        term.name: tuple(tuple((names[f.factor.expr], f.reduced) for f in block.factors) for block in row.scoped_terms)
-        for term, row in zip(terms(text), structure, strict=True)
+        term: tuple(tuple((names[f.factor.expr], f.reduced) for f in block.factors) for block in row.scoped_terms)
+        for term, row in zip(factors, structure, strict=True)
     }

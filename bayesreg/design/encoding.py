@@ -12,7 +12,7 @@ from ..errors import ModelError, listing
 from ..io.tables import as_frame, select
 from .coding import Coding
 from .columns import BLANK, as_levels, as_numbers, clean, is_text
-from .expressions import Context, States, evaluate
+from .expressions import Context, States
 from .formula import Formula
 from .levels import match_levels
 
@@ -188,13 +188,13 @@ class Encoding:
     def offset(self, context: Context) -> Floats:
         total = np.zeros(len(context.labels))
         for text in self.formula.offsets:
-            total += as_numbers(evaluate(text, context, self.state), f"offset({text})", context.labels)
+            total += as_numbers(context.evaluate(text, self.state), f"offset({text})", context.labels)
         return total
 
     def strata(self, context: Context) -> Group | None:
         if not (texts := self.formula.strata):
             return None
-        values = [evaluate(text, context, self.state) for text in texts]
+        values = [context.evaluate(text, self.state) for text in texts]
         strata = _sorted_into(", ".join(texts), texts, values, self.strata_levels)
         if strata.new_levels:
             unseen, known = listing(strata.levels[-strata.new_levels :]), listing(self.strata_levels)

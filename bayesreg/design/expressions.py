@@ -14,7 +14,7 @@ import pandas as pd
 
 from ..arrays import Floats
 from ..errors import ModelError
-from .transforms import FUNCTIONS, STATEFUL, Memory, State
+from .transforms import FUNCTIONS, STATEFUL, Categories, Memory, State
 
 States = dict[str, State]
 """What each call of a transform learnt, by the call's text."""
@@ -141,29 +141,50 @@ class Context(NamedTuple):
     scope: Mapping[str, Any]
     freq: Floats | None = None
 
+    def evaluate(self, text: str, state: States) -> Any:
+        return evaluate(text, self.columns, len(self.labels), self.scope, state, self.freq)
 
-def evaluate(text: str, context: Context, state: States) -> Any:
+
+def evaluate(
+    text: str,
+    columns: Mapping[str, Any],
+    size: int,
+    scope: Mapping[str, Any],
+    state: States,
+    freq: Floats | None = None,
+) -> Any:
     """The expression's value in each row. Transforms such as `scale` keep what they learn in `state`."""
+    return per_row(value_of(text, columns, scope, state, freq), text, size)
+
+
+def value_of(
+    text: str, columns: Mapping[str, Any], scope: Mapping[str, Any], state: States, freq: Floats | None = None
+) -> Any:
+    """The expression's value, of any shape. That of C(g) is g."""
     if name := plain_name(text):
-        return context.columns[name]
-    return per_row(value_of(text, context, state), text, len(context.labels))
+        return columns[name]
+    value = result_of(text, columns, scope, state, freq)
+    return value.data if isinstance(value, Categories) else value
 
 
-def value_of(text: str, context: Context, state: States) -> Any:
-    refuse_added_booleans(text, context.columns)
+def result_of(
+    text: str, columns: Mapping[str, Any], scope: Mapping[str, Any], state: States, freq: Floats | None
+) -> Any:
+    """What Python gives for the expression."""
+    refuse_added_booleans(text, columns)
     try:
         code, quoted, calls = _compiled(text)
-        names = {**FUNCTIONS, **context.scope}
+        names = {**FUNCTIONS, **scope}
         for key, (function, call) in calls.items():
-            if function == "Q" and function not in context.scope:
-                names[key] = lambda name: pd.Series(context.columns[name])
-            elif function in STATEFUL and function not in context.scope:
-                names[key] = functools.partial(STATEFUL[function], Memory(state.setdefault(call, {}), context.freq))
+            if function == "Q" and function not in scope:
+                names[key] = lambda name: pd.Series(columns[name])
+            elif function in STATEFUL and function not in scope:
+                names[key] = functools.partial(STATEFUL[function], Memory(state.setdefault(call, {}), freq))
             else:
                 names[key] = names[function] if function in names else vars(builtins)[function]
         for name, role in names_in(text):
-            if role != "function" and name in context.columns:
-                names[name] = pd.Series(context.columns[name])
+            if role != "function" and name in columns:
+                names[name] = pd.Series(columns[name])
         names |= {key: names[name] for key, name in quoted.items() if name in names}
         with np.errstate(all="ignore"):
             return eval(code, names)

@@ -13,7 +13,7 @@ from .. import limits
 from ..arrays import Floats
 from ..errors import ModelError, listing, unknown
 from .columns import as_levels, as_numbers, at_rows, clean, find_level
-from .expressions import Context, States, inside, names_in, parts, per_row, plain_name, syntax_tree, value_of
+from .expressions import Context, States, inside, names_in, parts, per_row, plain_name, result_of, syntax_tree
 from .formula import Source
 from .levels import match_levels
 from .transforms import REDUNDANT, Categories
@@ -52,7 +52,7 @@ class Factor:
     @classmethod
     def learn(cls, source: Source, context: Context, ref: Any) -> tuple[Factor, Values]:
         """The factor that the fitted rows define, and its values in them."""
-        name, state = source.name, States()
+        name, state = source.expr, States()
         if not source.is_column:
             check_width({name: _basis_width(name)}, len(context.labels))
         value = _evaluated(source, context, state)
@@ -71,7 +71,7 @@ class Factor:
 
     def values(self, context: Context) -> Values:
         """Its values in any rows, by the fit's levels and transforms."""
-        name, labels = self.source.name, context.labels
+        name, labels = self.source.expr, context.labels
         value = _evaluated(self.source, context, self.state)
         if self.levels is None:
             return _numbers(name, value.data if isinstance(value, Categories) else value, labels)
@@ -100,8 +100,11 @@ class Factor:
 
 def _evaluated(source: Source, context: Context, state: States) -> Any:
     """A frame for a basis, `Categories` for levels, and otherwise a clean column."""
-    name, size = source.name, len(context.labels)
-    value = context.columns[name] if source.is_column else value_of(name, context, state)
+    name, size = source.expr, len(context.labels)
+    if source.is_column:
+        value = context.columns[name]
+        return Categories(value) if isinstance(value, pd.Categorical) else value
+    value = result_of(name, context.columns, context.scope, state, context.freq)
     if isinstance(value, Categories):
         return value._replace(data=clean(per_row(value.data, name, size), blanks=True))
     if isinstance(value, Mapping | pd.DataFrame) or np.ndim(value) == 2:
@@ -109,7 +112,7 @@ def _evaluated(source: Source, context: Context, state: States) -> Any:
         for _, column in basis.items():
             per_row(column, name, size)
         return basis
-    value = value if source.is_column else clean(per_row(value, name, size), blanks=True)
+    value = clean(per_row(value, name, size), blanks=True)
     return Categories(value) if isinstance(value, pd.Categorical) else value
 
 

@@ -30,20 +30,23 @@ class Left:
 class Source(NamedTuple):
     """Where a factor's values come from: the column of that name, or the Python expression."""
 
-    name: str
+    expr: str
     is_column: bool
 
     @property
     def names(self) -> tuple[Name, ...]:
-        return (Name(self.name, "column"),) if self.is_column else names_in(self.name)
+        return (Name(self.expr, "column"),) if self.is_column else names_in(self.expr)
 
 
 class Term(NamedTuple):
-    """A product of factors, by their names, and of a number, as in 2:x."""
+    """A product of factors and of a number, as in 2:x."""
 
     name: str
-    factors: tuple[str, ...]
+    factors: tuple[Source, ...]
     scale: float
+
+    def __str__(self) -> str:
+        return self.name
 
 
 class GroupTerm(NamedTuple):
@@ -80,7 +83,7 @@ class Formula:
     @functools.cached_property
     def right_expressions(self) -> tuple[str, ...]:
         """All that is evaluated as Python to the right of the ~."""
-        found = [source.name for text in self.right_sides for source in sources(text) if not source.is_column]
+        found = [source.expr for text in self.right_sides for source in sources(text) if not source.is_column]
         return tuple(dict.fromkeys([*found, *(t for t in (*self.offsets, *self.strata) if not plain_name(t))]))
 
     @functools.cached_property
@@ -167,16 +170,16 @@ def _expanded(text: str) -> tuple[tuple[Term, ...], tuple[Source, ...]]:
         raise ModelError(f"Cannot read the terms {text!r}. Write a random effect in brackets, as (1 | group).")
     found, factors = [], dict[str, Source]()
     for term in parsed:
-        scale, names = 1.0, []
+        scale, own = 1.0, []
         for factor in term.factors:
             if factor.eval_method.value == "literal":
                 scale *= float(factor.expr)
                 continue
             source = Source(with_names(factor.expr, quoted), factor.eval_method.value == "lookup")
-            if factors.setdefault(source.name, source) != source:
-                raise ModelError(f"{source.name} is both a column's name and an expression. Rename the column.")
-            names.append(source.name)
-        found.append(Term(with_names(str(term), quoted) if names else "Intercept", tuple(names), scale))
+            if factors.setdefault(source.expr, source) != source:
+                raise ModelError(f"{source.expr} is both a column's name and an expression. Rename the column.")
+            own.append(source)
+        found.append(Term(with_names(str(term), quoted) if own else "Intercept", tuple(own), scale))
     if re.search(r"(?<![\w`])`1`", text) or [term.name for term in found].count("Intercept") > 1:
         raise ModelError("A column named 1 or Intercept would be taken for the intercept. Rename it.")
     return tuple(found), tuple(factors.values())

@@ -9,7 +9,6 @@ import pandas as pd
 
 from ..errors import ModelError
 from .expressions import Context, States, names_in, source_of, syntax_tree, value_of
-from .transforms import Categories
 
 _DISTINCT_RESULTS = 8
 """A row is tried alone for each of this many distinct results, which covers every side of a threshold or of bands."""
@@ -22,11 +21,11 @@ def reads_other_rows(text: str, context: Context, state: States) -> bool:
         return False
     if _has_summary(text, context, state):
         return True
-    whole = _table(value_of(text, context, state))
+    whole = _table(value_of(text, context.columns, context.scope, state))
     for rows in _samples(whole, [context.columns[name] for name in read]):
-        part = Context({name: context.columns[name][rows] for name in read}, context.labels[rows], context.scope)
+        part = {name: context.columns[name][rows] for name in read}
         try:
-            if not _same(_table(value_of(text, part, state)), whole[rows]):
+            if not _same(_table(value_of(text, part, context.scope, state)), whole[rows]):
                 return True
         except ModelError:
             return True
@@ -40,7 +39,7 @@ def _has_summary(text: str, context: Context, state: States) -> bool:
             piece = source_of(node, quoted)
             if any(name.text in context.columns and name.role != "function" for name in names_in(piece)):
                 with contextlib.suppress(ModelError):  # Inside a lambda, it may mean nothing on its own.
-                    if pd.api.types.is_scalar(value_of(piece, context, dict(state))):
+                    if pd.api.types.is_scalar(value_of(piece, context.columns, context.scope, dict(state))):
                         return True
     return False
 
@@ -58,7 +57,6 @@ def _samples(whole: Any, columns: list[Any]) -> list[Any]:
 
 def _table(value: Any) -> Any:
     """An array with a row for each row."""
-    value = value.data if isinstance(value, Categories) else value
     return pd.DataFrame(np.atleast_1d(value) if pd.api.types.is_scalar(value) else value).to_numpy()
 
 

@@ -28,7 +28,7 @@ _ID_LEVELS, _ID_ROWS = 30, 10
 def review_text(spec: Spec, columns: Mapping[str, Any], text: Collection[str]) -> None:
     """Refuse `text` columns that have gone wrong, before they are made into factors or groups."""
     formula = spec.formula
-    factors = [s.name for right in formula.right_sides for s in sources(right) if s.is_column]
+    factors = [s.expr for right in formula.right_sides for s in sources(right) if s.is_column]
     groups = [*formula.strata, *spec.extra, *(name for term in formula.groups for name in term.columns)]
     for name in dict.fromkeys([*factors, *groups]):
         if name not in text or not isinstance(columns[name], pd.Categorical):

@@ -9,7 +9,7 @@ import pandas as pd
 from ..arrays import Bools
 from ..errors import ModelError, listing
 from .columns import BLANK, clean, is_flag
-from .expressions import Context, evaluate, names_in, syntax_tree
+from .expressions import Context, names_in, syntax_tree
 from .spec import Spec
 
 _ABOUT_MISSING = frozenset({"isna", "isnull", "isnan", "notna", "notnull", "fillna", "nan_to_num"})
@@ -48,7 +48,7 @@ def usable_rows(spec: Spec, columns: dict[str, Any]) -> tuple[Bools, dict[str, i
             drop(np.asarray(columns[spec.roles[role]] == 0), f"Zero {spec.roles[role]}")
     if left.kind == "ratio" and any(name.text in columns for name in names_in(left.parts["trials"])):
         context = Context(columns, spec.data.index, spec.scope)
-        events, trials = (np.asarray(evaluate(text, context, {}) == 0) for text in left.parts.values())
+        events, trials = (np.asarray(context.evaluate(text, {}) == 0) for text in left.parts.values())
         drop(events & trials, "Zero trials")
     if not keep.any():
         reasons = listing(f"{reason.lower()[0]}{reason[1:]} ({count:,})" for reason, count in dropped.items())

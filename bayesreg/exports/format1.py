@@ -15,11 +15,11 @@ import numpy as np
 import pandas as pd
 
 from ..arrays import Floats
-from ..design import Design, Encoding, Origin, Spec
+from ..design import Encoding, Origin, Spec
 from ..design.build import kept, learn, reading_other_rows
 from ..design.coding import Coding
 from ..design.columns import BLANK, clean, is_flag
-from ..design.expressions import Context, evaluate, names_in, plain_name
+from ..design.expressions import Context, plain_name
 from ..design.transforms import State
 from ..design.usable import usable_rows
 from ..errors import ModelError, listing
@@ -46,7 +46,7 @@ def upgrade(spec: Spec) -> tuple[Iterator[Spec], list[str]]:
     context = Context(columns, data.index, spec.scope)  # With no frequencies: transforms counted each row once.
     record, _ = learn(spec, context)
     for text in (*spec.formula.left.parts.values(), *spec.formula.offsets):
-        evaluate(text, context, record.state)
+        context.evaluate(text, record.state)
     record = replace(
         record,
         columns={name: column._replace(undecodable="replace") for name, column in record.columns.items()},
