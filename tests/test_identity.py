@@ -230,7 +230,8 @@ def test_the_record_codes_rows_with_no_fitted_row(tmp_path):
 
 
 def test_a_saved_fit_holds_only_what_the_model_used(tmp_path):
-    data = DATA.assign(stage=STAGE, fl=np.resize(["Y", ""], N), id=pd.array(IDS, "Int64"))
+    data = DATA.assign(fl=np.resize(["Y", "", "", "", "Y"], N), id=pd.array(IDS, "Int64"))
+    data = data.assign(g=DATA.h, stage=STAGE[np.random.default_rng(0).permutation(N)])
     data.loc[0, ["g", "x"]] = "DROPPED", 1234.5678
     result = fit("y ~ x + g + fl + C(id) + I(stage >= 'mid')", data.rename("Patient {}".format), bayes=dict(seed=1))
     result.save(path := tmp_path / "fit.bayesreg")

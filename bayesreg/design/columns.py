@@ -179,11 +179,7 @@ def as_levels(values: Any) -> pd.Categorical:
     if not np.bincount(levels.codes + 1, minlength=len(levels.categories) + 1)[1:].all():
         levels = levels.remove_unused_categories()
     labels = levels.categories
-    if (
-        labels.dtype.kind == "f"
-        and (labels == np.round(labels)).all()
-        and np.abs(labels.to_numpy()).max(initial=0) < EXACT_INTEGERS
-    ):
+    if labels.dtype.kind == "f" and ((labels == np.round(labels)) & (np.abs(labels) < EXACT_INTEGERS)).all():
         levels = levels.rename_categories(labels.astype(np.int64))
     return levels
 
