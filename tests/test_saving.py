@@ -166,7 +166,6 @@ def test_saving_warns_of_a_formula_that_cannot_be_loaded(path):
         'I(f\'{{open("{mark}", "w")}}\')',
         "scale(age, _state=age)",
         "scale(age, '\\\\\"]+[')",
-        "scale(age, \"+open('{mark}', 'w')+'\", '+')",
         "np.log.__class__()",
         "`np`.save('{mark}', age)",
         "\uff4fpen('{mark}', 'w')",
@@ -183,6 +182,14 @@ def test_a_forged_formula_is_never_evaluated(expression, formula, plain, path):
     with pytest.raises(ModelError, match=r"For safety|know and trust|Cannot read"):
         result.predict()
     assert list(path.parent.iterdir()) == [path] and str(result) == str(plain)
+
+
+def test_text_in_a_forged_formula_stays_text(plain, path):
+    plain.save(path)
+    forge(path, formula=f"""bwt ~ age + offset(scale(age, "+open('{path.parent.as_posix()}/mark', 'w')+'", '+'))""")
+    with pytest.raises(ModelError, match="Cannot evaluate"):
+        bayesreg.load(path).predict()
+    assert list(path.parent.iterdir()) == [path]
 
 
 def test_forged_names_and_options(plain, path):
