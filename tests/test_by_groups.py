@@ -50,7 +50,7 @@ def test_a_reference_level_that_differs_is_in_the_name(tmp_path):
         fit("bwt ~ race", NO_BLACK_NONSMOKERS, by="smoke", bayes=bayes)
 
 
-@pytest.mark.parametrize("term", ["scale(lwt)", "C(race, Sum)"])
+@pytest.mark.parametrize("term", ["scale(lwt)", "I(lwt / lwt.mean())", "bs(lwt, df=3)", "C(race, Sum)"])
 def test_so_is_a_coding_that_depends_on_the_rows(term):
     with pytest.warns(ModelWarning, match="in braces"):
         table = fit(f"bwt ~ age + {term}", NO_BLACK_NONSMOKERS, by="smoke").tables["ParameterEstimates"]
@@ -70,3 +70,24 @@ def test_a_parameter_before_the_iteration_is_not_a_group():
     draws = pd.DataFrame({"a": np.random.default_rng(0).normal(size=4000), "Iteration": np.tile(range(2000), 2)})
     draws = draws.assign(Chain=np.repeat([1, 2], 2000), **{"Log Like": 0.0, "Log Post": 0.0})
     assert list(bayesreg.summarize(draws).chains) == ["a"]
+
+
+@pytest.mark.parametrize(
+    "ids",
+    [
+        pd.array([2**53 + 1, 2**53, 2**53 + 2], "int64"),
+        pd.array([2**53 + 1, 2**53, 2**53 + 2, None], "Int64"),
+        pd.array([2**63 + 1, 2**63, 2**63 + 2], "uint64"),
+        pd.array([b"\xec\xf3", b"\xe6\xe5", b"ok"], object),
+    ],
+)
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.filterwarnings("ignore:.*rows are in no group")
+def test_long_ids_and_byte_strings_stay_apart(ids, suffix, tmp_path):
+    group = np.repeat(range(len(ids)), 8)
+    data = pd.DataFrame({"id": ids.take(group), "y": 10 * group + np.tile([-1.0, 1], len(group) // 2)})
+    results = fit("y ~ 1", data, by="id", bayes=QUICK | {"outpost": tmp_path / f"draws.{suffix}"})
+    for stack in (results, bayesreg.summarize(tmp_path / f"draws.{suffix}")):
+        means = stack.tables["PostSummaries"].xs("Intercept", level="Parameter")["Mean"]
+        assert sorted(means.round()) == [0, 10, 20] and means.index.is_unique
+    assert isinstance(ids[0], bytes) or results[2**53 + 1 if ids[0] < 2**63 else 2**63 + 1].prob("Intercept < 5") > 0.99
