@@ -1,11 +1,12 @@
 """The scale of a response that the formula transforms, such as np.log(y), and what a ratio means on it."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from ..arrays import Floats
-from ..design.expressions import Context, States, evaluate, names_in, plain_name
+from ..design.expressions import names_in, plain_name, value_of
 from ..errors import ModelError
 from ..models.regression import Regression
 from .outcome import outcome
@@ -35,7 +36,7 @@ def log_unit(model: Regression) -> float | None:
     """
     if (text := transform(model)) is None:
         return None
-    design, state = model.design, States()
+    design, state = model.design, dict[str, Any]()
     read = [name.text for name in names_in(text) if name.role != "function" and name.text in design.columns]
     numbers = [name for name in read if design.columns[name].dtype.kind in "fiu"]
     if not numbers:  # As for a difference of dates.
@@ -43,7 +44,7 @@ def log_unit(model: Regression) -> float | None:
 
     def response(scaled: list[str]) -> Floats:
         columns = design.columns | {name: _FACTOR * design.columns[name] for name in scaled}
-        return np.asarray(evaluate(text, Context(columns, design.labels, design.spec.scope), state), float)
+        return np.asarray(value_of(text, columns, design.spec.scope, state), float)
 
     before = response([])
     known = np.isfinite(before)

@@ -9,10 +9,9 @@ import pandas as pd
 
 from ..arrays import distinct_rows
 from ..design import Design
-from ..design.expressions import Context, States, value_of
+from ..design.expressions import inside, value_of
 from ..design.factors import factor_columns
 from ..design.formula import terms
-from ..design.transforms import Categories
 from ..errors import listing
 from .settings import as_text, levels_of
 
@@ -23,7 +22,7 @@ _NUDGE = 1e-8
 
 
 def factors_by_term(text: str) -> list[tuple[str, ...]]:
-    return [term.factors for term in terms(text)]
+    return [tuple(factor.expr for factor in term.factors) for term in terms(text)]
 
 
 def columns_in(design: Design, expression: str) -> list[str]:
@@ -67,17 +66,15 @@ def _steps(design: Design, column: str, expression: str) -> Any:
     """The expression's value in each fitted row, if it is a step function of the column alone. Otherwise None."""
     if expression == column or columns_in(design, expression) != [column] or levels_of(design, column) is not None:
         return None
-    own, state = design.columns[column], States()
+    own, state = design.columns[column], dict[str, Any]()
 
     def at(values: Any) -> Any:
-        return value_of(expression, Context({column: values}, design.labels, design.spec.scope), state)
+        return value_of(expression, {column: values}, design.spec.scope, state)
 
     fitted = at(own)
-    if isinstance(fitted, Categories):
-        return pd.factorize(pd.Series(fitted.data))[0]
     if isinstance(fitted, Mapping) or np.shape(fitted) != own.shape:
         return None
-    if expression not in design.coding.levels:
+    if expression not in design.coding.levels and inside(expression, "C") is None:
         nudge = _NUDGE * np.abs(own).max() * np.linspace(1, 2, len(own))  # Uneven, so that x - x.mean() moves too.
         if not pd.Series(at(own + nudge)).equals(pd.Series(at(own + 2 * nudge))):
             return None
