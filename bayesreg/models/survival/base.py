@@ -74,7 +74,7 @@ class SurvivalModel(Regression):
         if not self.has_events:
             self.notes.add("There are no events: every row is censored, so the posterior rests mainly on the prior.")
 
-    def entries(self, rows: Rows, part: slice) -> Floats:
+    def entries(self, rows: Rows, part: slice | Ints) -> Floats:
         """The time that each row is taken to have outlived. It is -inf if there is none."""
         return np.full(len(rows.labels[part]), -np.inf)
 
@@ -125,7 +125,7 @@ class HazardModel(SurvivalModel):
     def stretches(self) -> Stretches:
         return Stretches.of(self.times, self.strata)
 
-    def entries(self, rows: Rows, part: slice) -> Floats:
+    def entries(self, rows: Rows, part: slice | Ints) -> Floats:
         """A row's own start, if it has one. The data say nothing of the time before the first entry in its stratum."""
         first = self.stretches.first_entry(self.strata_of(rows)[part])
         return np.maximum(read_entries(self.design, rows, part), first)

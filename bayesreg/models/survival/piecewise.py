@@ -258,7 +258,7 @@ class PiecewiseModel(HazardModel):
         strata = np.zeros(1, np.int64)
         return self.restricted_mean(eta, x, np.inf, strata, np.maximum(self.stretches.first_entry(strata), 0.0))
 
-    def mean_after_entry(self, eta: Floats, x: Floats, rows: Rows, part: slice) -> Floats:
+    def mean_after_entry(self, eta: Floats, x: Floats, rows: Rows, part: slice | Ints) -> Floats:
         """Of the time, for rows that have outlived their entry."""
         entry = np.maximum(self.entries(rows, part), 0.0)
         return self.restricted_mean(eta, x, np.inf, self.strata_of(rows)[part], entry)

@@ -103,7 +103,7 @@ def read_intervals(design: Design, signed: bool) -> Bounds:
     return Bounds(both[0], both[1], np.full(design.size, -np.inf))
 
 
-def read_entries(design: Design, rows: Rows, part: slice) -> Floats:
+def read_entries(design: Design, rows: Rows, part: slice | Ints) -> Floats:
     """The start of each of these rows. It is -inf if the response has none, or the rows lack its columns."""
     text, labels = design.left.parts.get("start"), rows.labels[part]
     names = [name.text for name in names_in(text) if name.text in design.columns] if text else []
