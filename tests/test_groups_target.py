@@ -12,7 +12,7 @@ from bayesreg import families, fit, priors
 from bayesreg.options import read_options
 from bayesreg.targets.grouped.kernels import KNOTS, spline
 
-pytestmark = pytest.mark.filterwarnings("ignore:The maximum likelihood table leaves out")
+pytestmark = pytest.mark.filterwarnings("ignore:The maximum likelihood fit is on the boundary")
 
 rng = np.random.default_rng(0)
 DATA = pd.DataFrame({name: rng.integers(levels, size=700) for name, levels in dict(a=4, g=50, h=45, k=2).items()})
@@ -20,6 +20,7 @@ DATA["x"], DATA["w"] = rng.normal(size=(2, 700))
 DATA["y"] = rng.normal(size=4)[DATA.a] + rng.normal(size=50)[DATA.g] + rng.normal(size=45)[DATA.h]
 DATA["y"] += DATA.x * rng.normal(1, 1, 50)[DATA.g] + rng.normal(size=700)
 DATA["time"], DATA["event"] = rng.exponential(np.exp(-DATA.y / 3)), rng.random(700) < 0.8
+DATA["rare"] = np.where(DATA.g < 3, DATA.a, 0)
 
 BOUNDED = dict(coeffprior={"x": priors.Uniform(lower=0, upper=5)})
 CASES = {
@@ -30,6 +31,7 @@ CASES = {
     "nested": ("y ~ x + (1 | g/k)", "normal", {}),
     "bounded": ("y ~ x + (1 | a)", "normal", BOUNDED),
     "far origin": ("y ~ I(x + 500) + (I(x + 500) | g)", "normal", {}),
+    "rare events": ("rare ~ x + (1 | a) + (1 | g)", "negbin", {}),
     "gamma frailty": ("Surv(time, event) ~ x + (1 | g)", families.Cox(frailty="gamma"), {}),
 }
 
@@ -71,6 +73,7 @@ def test_locate_undoes_parameters(case):
     np.testing.assert_allclose(target.locate(target.parameters(z)[0][0]), z[0], atol=1e-5)
 
 
+@pytest.mark.parametrize("case", [name for name in CASES if name != "rare events"], indirect=True)
 def test_coordinates_are_near_standard_normal(case):
     """Unscaled, the hundred or so coordinates would make these log weights vary by tens."""
     target = case[2]

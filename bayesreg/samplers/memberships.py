@@ -16,7 +16,7 @@ from ..compiled.linalg import copy, dot
 from ..posterior.diagnostics import cautious_correlation_time
 from ..targets.base import DENSITY, Target
 from ..targets.columns import invert_upper
-from ..targets.mixture import MixtureTarget
+from ..targets.mixture import ROW_COUNT, MixtureTarget
 from .base import ACCEPTED, Steps
 from .membership_sweep import Frame, Work, allocate, load, move_coefficients, move_the_rest, sort, store
 from .proposal import Proposal
@@ -81,7 +81,7 @@ def _run(
     load(state, likelihood, frame, work, z, theta)
     for i in range(len(steps.z)):
         for _ in range(sweeps):
-            allocate(state.data.rows[4], work, rng)
+            allocate(state.data.rows[ROW_COUNT], work, rng)
             for j in range(k):
                 steps.counts[ACCEPTED] += move_coefficients(state, likelihood, frame, work, j, rng) / (k * sweeps)
             move_the_rest(state, frame, work, rng)

@@ -16,6 +16,8 @@ ONE_COMPONENT, ROW_VALUE = 2, 2
 """A further order for a mixture's likelihood, and a further row of `out`. Given one component's predictors, it fills in
 each observation's score, weight and log density, at a dispersion of 1 and without constants."""
 
+ROW_COUNT = 4
+"""The row of a mixture's `data.rows` that has the count of each distinct observation."""
 _TOUCHING, _APART = 3.0, 6.0
 """Gaps between two components' means, in the gap's SDs: under the first a chain meets 0, over the second never."""
 
@@ -72,7 +74,7 @@ class MixtureTarget(DenseTarget):
                 "in another order. Renumber the priors, or give every component the same."
             )
         free = _off_the_wall(free, differences)
-        count = free.likelihood.data.rows[4]
+        count = free.likelihood.data.rows[ROW_COUNT]
         modes = [(m.center, m.root) for m in free.modes if m.log_mass > -9] or [(np.zeros(free.dim), np.eye(free.dim))]
         separation, regular = np.inf, True
         for center, root in modes:

@@ -1,8 +1,9 @@
 """The search for modes. A model proposes starts, Newton's method climbs from each, and peaks are weighed by mass."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -58,7 +59,9 @@ def climb(target: DenseTarget, iterations: int = 100) -> Peak:
         decrement = float(gradient @ step)
         if decrement < 1e-9 and np.diag(root).min(initial=1) > 0.25 and np.diag(root).max(initial=1) < 4:
             return Peak(target.moved(step, root), value, definite)
-        length = 1.0 if decrement < 1e-5 and not target.walled else _step_length(target, step, value, decrement)
+        length = 1.0
+        if decrement >= 1e-5 or target.walled:
+            length = step_length(functools.partial(_along, target, step), value, decrement)
         stuck += length < 1e-6
         target = target.moved(length * step, root if length > 1e-3 or not target.walled else identity)
     return Peak(target, value, False)
@@ -77,12 +80,15 @@ def _inverse_root(hessian: Floats) -> tuple[Floats, bool]:
     return invert_upper(triangle(np.sqrt(values)[:, None] * vectors.T)), False
 
 
-def _step_length(target: DenseTarget, step: Floats, value: float, decrement: float) -> float:
-    """Halve a step until it gains enough. A long step that does is doubled while it gains more."""
+def _along(target: DenseTarget, step: Floats, length: float) -> float:
+    return float(target.log_density(length * step[None])[0][0])
 
-    def at(length: float) -> float:
-        return float(target.log_density(length * step[None])[0][0])
 
+def step_length(at: Callable[[float], float], value: float, decrement: float) -> float:
+    """Halve a Newton step until it gains enough. A long step that does is doubled while it gains more.
+
+    `at` gives the log density at a multiple of the step, `value` that at 0, and `decrement` twice the gain expected.
+    """
     length, reached = 1.0, at(1.0)
     while not reached >= value + 1e-4 * length * decrement - 1e-13 * abs(value):
         length /= 2

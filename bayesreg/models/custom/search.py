@@ -138,7 +138,7 @@ class Search:
         distances = np.geomspace(2, 2000, count // 8)[:, None] * np.linalg.norm(peak.target.root, axis=1)
         distances *= self.rng.uniform(0.9, 1.1, distances.shape)
         places = np.vstack([centre, centre - distances, centre + distances, self.draw(3 * count // 4, self.rng)])
-        found = []
+        found: list[tuple[float, Floats]] = []
         for j in range(self.dim):
             line = np.tile(centre, (len(places), 1))
             line[:, j] = np.sort(places[:, j])

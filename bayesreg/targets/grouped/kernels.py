@@ -25,6 +25,11 @@ from .blocks import BY_B, BY_C, BY_V, BY_Z, B, Blocks, C, V, Z, place, pull
 
 KNOTS = np.linspace(-6.0, 6.0, 25)
 _THETA, _X, _BY_X, _BASIS, _BY_BASIS, _SPLINED, _SLOPE, _BEND = range(8)
+"""The rows of `State.small`."""
+_START, _LEVELS, _WIDTH, _COLUMN, _RUNS, _GAMMA, _SD = range(7)
+"""The columns of `Effects.factors`."""
+COUNT, SIZE, _BAND, _INFORMATION, _PLACES = range(1, 6)
+"""Those of `Stages.table`, after `_START`."""
 
 
 class Effects(NamedTuple):
@@ -113,12 +118,12 @@ def spline(points: Floats, z: float) -> tuple[float, float, float]:
 @inline
 def _blocks(state: State, t: int) -> Blocks:
     stages, row = state.stages, state.stages.table[t]
-    count, size = row[1], row[2]
-    part = slice(row[4], row[4] + count * size * size)
+    count, size = row[COUNT], row[SIZE]
+    part = slice(row[_INFORMATION], row[_INFORMATION] + count * size * size)
     return Blocks(
-        row[0], row[3], len(state.layout.center) if stages.joint and t == 0 else 0, stages.flat_prior,
+        row[_START], row[_BAND], len(state.layout.center) if stages.joint and t == 0 else 0, stages.flat_prior,
         stages.information[part].reshape(count, size, size), state.roots[part].reshape(count, size, size),
-        stages.places[row[5] : row[5] + size * size].reshape(size, size), state.vectors, state.matrices,
+        stages.places[row[_PLACES] : row[_PLACES] + size * size].reshape(size, size), state.vectors, state.matrices,
     )  # fmt: skip
 
 
@@ -173,7 +178,8 @@ def _transform(state: State, z: Floats) -> tuple[float, float]:
                 b[k] = x[j] - layout.reference[j] if j < layout.coefficients else theta[j] - layout.center[k - spreads]
             add_rows(stages.dense, b[spreads:], c[first:])
         if t < len(stages.table):
-            start, end = stages.table[t, 0], stages.table[t, 0] + stages.table[t, 1] * stages.table[t, 2]
+            start = stages.table[t, _START]
+            end = start + stages.table[t, COUNT] * stages.table[t, SIZE]
             for i in range(start, end if stages.row_start[end] > stages.row_start[start] else start):
                 total = 0.0
                 for k in range(stages.row_start[i], stages.row_start[i + 1]):
@@ -194,7 +200,8 @@ def _transform_gradient(state: State, gradient: Floats) -> None:
     for t in range(len(stages.table), -1, -1):
         if t < len(stages.table):
             by_s += pull(_blocks(state, t), x, s, by_x)
-            start, end = stages.table[t, 0], stages.table[t, 0] + stages.table[t, 1] * stages.table[t, 2]
+            start = stages.table[t, _START]
+            end = start + stages.table[t, COUNT] * stages.table[t, SIZE]
             for i in range(start, end if stages.row_start[end] > stages.row_start[start] else start):
                 weight = vectors[BY_C, i]
                 for k in range(stages.row_start[i], stages.row_start[i + 1]):
@@ -223,21 +230,21 @@ def _effects_prior(state: State) -> float:
     """The log density of v. Its gradient is left in the state."""
     total, x = 0.0, state.small[_X]
     for row in state.effects.factors:
-        part = slice(row[0], row[0] + row[1] * row[2])
+        part = slice(row[_START], row[_START] + row[_LEVELS] * row[_WIDTH])
         v, by_v = state.vectors[V, part], state.vectors[BY_V, part]
-        if not row[5]:
+        if not row[_GAMMA]:
             for j in range(len(v)):
                 by_v[j] = -v[j]
             total -= 0.5 * dot(v, v) + 0.9189385332046727 * len(v)
         else:  # The frailty exp(b) is gamma, with mean 1 and this SD.
-            sd, excess = x[row[6]], 0.0
+            sd, excess = x[row[_SD]], 0.0
             for j in range(len(v)):
-                b = row[5] * sd * v[j]
-                by_v[j] = -row[5] * expm1(b) / sd
+                b = row[_GAMMA] * sd * v[j]
+                by_v[j] = -row[_GAMMA] * expm1(b) / sd
                 excess += v[j] ** 2 * (0.5 + b / 6.0 + b * b / 24.0 if abs(b) < 1e-4 else (expm1(b) - b) / (b * b))
             deficit, slope = log_gamma_deficit(1.0 / sd**2)
             total += len(v) * (deficit + np.log(sd)) - excess
-            state.small[_BY_X, row[6]] += (2.0 * excess + dot(v, by_v) + len(v) * (1.0 - 2.0 * slope / sd**2)) / sd
+            state.small[_BY_X, row[_SD]] += (2.0 * excess + dot(v, by_v) + len(v) * (1.0 - 2.0 * slope / sd**2)) / sd
     return total
 
 
@@ -245,13 +252,13 @@ def _effects_prior(state: State) -> float:
 def _add_effects(effects: Effects, b: Floats, eta: Floats) -> None:
     for f in range(len(effects.factors)):
         row, codes, runs = effects.factors[f], effects.codes[f], effects.runs[f]
-        for k in range(row[2]):
-            column, own = effects.columns[row[3] + k], b[row[0] + k :]
-            for r in range(row[4]):
+        for k in range(row[_WIDTH]):
+            column, own = effects.columns[row[_COLUMN] + k], b[row[_START] + k :]
+            for r in range(row[_RUNS]):
                 effect = own[codes[runs[r]]]
                 for i in range(np.uint64(runs[r]), np.uint64(runs[r + 1])):
                     eta[i] += effect * column[i]
-            for i in range(0 if row[4] else len(eta)):
+            for i in range(0 if row[_RUNS] else len(eta)):
                 eta[i] += own[codes[i]] * column[i]
 
 
@@ -260,14 +267,14 @@ def _sum_scores(effects: Effects, score: Floats, by_b: Floats) -> None:
     fill(by_b, 0.0)
     for f in range(len(effects.factors)):
         row, codes, runs = effects.factors[f], effects.codes[f], effects.runs[f]
-        for k in range(row[2]):
-            column, own = effects.columns[row[3] + k], by_b[row[0] + k :]
-            for r in range(row[4]):
+        for k in range(row[_WIDTH]):
+            column, own = effects.columns[row[_COLUMN] + k], by_b[row[_START] + k :]
+            for r in range(row[_RUNS]):
                 total = 0.0
                 for i in range(np.uint64(runs[r]), np.uint64(runs[r + 1])):
                     total += score[i] * column[i]
                 own[codes[runs[r]]] += total
-            for i in range(0 if row[4] else len(score)):
+            for i in range(0 if row[_RUNS] else len(score)):
                 own[codes[i]] += score[i] * column[i]
 
 

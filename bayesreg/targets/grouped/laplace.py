@@ -1,5 +1,6 @@
 """The normal approximation to the coefficients and effects, given the spreads. It only ever shapes coordinates."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -12,6 +13,7 @@ from ...priors.density import natural
 from ..dense import DenseTarget
 from ..dense_kernels import PRIOR_ONLY
 from ..likelihood import DERIVATIVES, SCORE, WEIGHT
+from ..modes import step_length
 from .factors import Factor
 
 _STEP = 1e-4
@@ -190,6 +192,10 @@ class Laplace:
         return of_theta, of_b, float(step @ by_linear + of_b @ by_b)
 
 
+def _along(start: Laplace, of_theta: Floats, of_b: Floats, length: float) -> float:
+    return start.problem.log_density(start.theta + length * of_theta, start.spreads, start.b + length * of_b)
+
+
 def conditional_mode(problem: Problem, theta: Floats, spreads: Floats, b: Floats) -> Laplace:
     """The approximation near the mode of the linear parameters and effects, by Newton's method with step halving."""
     value = problem.log_density(theta, spreads, b)
@@ -198,10 +204,9 @@ def conditional_mode(problem: Problem, theta: Floats, spreads: Floats, b: Floats
         of_theta, of_b, gain = laplace.newton()
         if not gain > 0.02:
             break
-        for length in 0.5 ** np.arange(40):
-            if (reached := problem.log_density(theta + length * of_theta, spreads, b + length * of_b)) > value:
-                break
-        if not reached > value + 1e-3:
+        at = functools.cache(functools.partial(_along, laplace, of_theta, of_b))
+        length = step_length(at, value, gain)
+        if not (reached := at(length)) > value + 1e-3:
             break
         theta, b, value = theta + length * of_theta, b + length * of_b, reached
     return laplace

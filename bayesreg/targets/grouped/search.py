@@ -131,7 +131,7 @@ def _unheld_sd(problem: Problem, theta: Floats, b: Floats) -> int | None:
             value, out, _ = problem.likelihood(theta, moved)
             if value > -np.inf:
                 level_off |= rising & (np.abs(problem.transposed @ out[SCORE])[own] < 1e-3 * np.abs(scores[own]))
-        if (held := np.count_nonzero(~level_off)) < min(fewest, len(own) / 2):
+        if (held := int(np.count_nonzero(~level_off))) < min(fewest, len(own) / 2):
             fewest, found = held, int(factor.places[0, 0])
     return found
 

@@ -45,7 +45,7 @@ class GroupedTarget(Target):
 
     @property
     def cost(self) -> float:  # type: ignore[override]
-        count, size = self.stages.table[:, 1:3].T
+        count, size = self.stages.table[:, [kernels.COUNT, kernels.SIZE]].T
         per_row = 2 * self.likelihood.cost + 0.3 * len(self.to_basis) + len(self.effects.columns)
         placing = count @ np.where(size > 1, 150 + 10 * size**2 + size**3 / 5, 5) + 0.3 * self.stages.dense.size
         return float(self.likelihood.size * per_row + placing + len(self.stages.value) + 500)
@@ -56,7 +56,7 @@ class GroupedTarget(Target):
         return float(np.linalg.slogdet(self.layout.root)[1] + np.log1p(self.layout.stretches).sum())
 
     def state(self) -> kernels.State:
-        likelihood, size = self.likelihood, self.stages.table[:, 2].max()
+        likelihood, size = self.likelihood, self.stages.table[:, kernels.SIZE].max()
         return kernels.State(
             self.layout, self.stages, self.effects, self.predictor, self.to_basis, self.prior.table, likelihood.data,
             float(likelihood.constant), np.empty(likelihood.size), likelihood.workspace(), np.zeros((8, self.head)),
