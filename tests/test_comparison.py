@@ -96,6 +96,13 @@ def test_marginal_likelihood_with_random_effects():
     assert table.DICType.to_dict() == {"pooled": "marginal", "grouped": "conditional"}
 
 
+def test_a_prior_is_scaled_up_where_the_link_cuts_it():
+    y, bayes = np.array([0, 2, 1, 3]), dict(seed=1, coeffprior=priors.Normal(sd=2))
+    estimate = fit("y ~ 1", {"y": y}, family="poisson", link="identity", bayes=bayes).marginal_likelihood()
+    exact = integrate.quad(lambda mean: stats.poisson.pmf(y, mean).prod() * stats.halfnorm.pdf(mean, scale=2), 0, 20)[0]
+    assert estimate == pytest.approx(np.log(exact), abs=4.5 * estimate.mcse) and estimate.mcse < 0.01
+
+
 def test_marginal_likelihood_of_a_proportion_is_exact():
     result = bayesreg.proportion(3, 10, priors.Beta(2, 5), bayes=SEED)
     assert result.marginal_likelihood() == pytest.approx(stats.betabinom.logpmf(3, 10, 2, 5))

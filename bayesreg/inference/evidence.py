@@ -20,6 +20,8 @@ from .outcome import response_jacobian
 
 MOST_PARAMETERS = 2_500
 _PROPOSALS, _DRAWS = 20_000, 4_000
+_PRIOR_DRAWS, _LEAST_ALLOWED = 100_000, 100
+"""With fewer possible draws of the prior than the second, their share has an error of over a tenth."""
 
 
 def obstacle(posterior: Posterior) -> str:
@@ -34,6 +36,18 @@ def obstacle(posterior: Posterior) -> str:
         )
     if (size := posterior.run.x.shape[1]) > MOST_PARAMETERS:
         return f"A marginal likelihood is computed for up to {MOST_PARAMETERS:,} parameters and effects, not {size:,}."
+    model = posterior.model
+    if isinstance(model, Regression) and model.likelihood.walled:
+        if model.design.groups or any(assignment.by >= 0 for assignment in prior.assignments):
+            return (
+                "This link allows only some predictors, and with random effects or a conditional prior the share of "
+                "the prior that it allows is not computed. Use a link that allows all, such as log or logit."
+            )
+        if _allowed_share(posterior, model) * _PRIOR_DRAWS < _LEAST_ALLOWED:
+            return (
+                "Nearly all of the coefficients' prior gives some row a mean that is impossible under this link. Give "
+                "a prior on plausible values."
+            )
     return ""
 
 
@@ -51,8 +65,27 @@ def log_marginal(posterior: Posterior) -> MonteCarlo:
         warn(
             f"The log marginal likelihood has a Monte Carlo error of {constant.mcse:.2g}, which may itself be too low."
         )
-    jacobian = response_jacobian(model, posterior.run.x[0]) if isinstance(model, Regression) else 0.0
-    return MonteCarlo(constant + jacobian, constant.mcse)
+    if not isinstance(model, Regression):
+        return constant
+    value, error = constant + response_jacobian(model, posterior.run.x[0]), constant.mcse
+    if model.likelihood.walled:
+        share = _allowed_share(posterior, model)
+        value, error = value - math.log(share), math.hypot(error, math.sqrt((1 - share) / (share * _PRIOR_DRAWS)))
+    return MonteCarlo(value, error)
+
+
+def _allowed_share(posterior: Posterior, model: Regression) -> float:
+    """The prior probability that every row's mean is possible. The prior in use is cut to that, and scaled up."""
+    rng, count = stream(posterior.seed, "allowed"), len(model.coefficients)
+    beta = np.empty((_PRIOR_DRAWS, count))
+    for assignment in posterior.prior.assignments:
+        if assignment.indices[0] < count:
+            beta[:, assignment.indices] = assignment.prior.sample(_PRIOR_DRAWS, rng).reshape(_PRIOR_DRAWS, -1)
+    (lower, upper), columns = model.likelihood.walls, model.columns
+    for start in range(0, len(columns.matrix), 32):
+        eta = beta @ columns.matrix[start : start + 32].T + columns.offset[start : start + 32]
+        beta = beta[((eta > lower) & (eta < upper)).all(axis=1)]
+    return len(beta) / _PRIOR_DRAWS
 
 
 def log_constant(posterior: Posterior) -> MonteCarlo:
