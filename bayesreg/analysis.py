@@ -87,5 +87,5 @@ class Posterior:
             "Iteration": np.tile(draws.iteration, count),
             "Chain": np.repeat(np.arange(1, count + 1), n),
         }
-        columns |= self.model.publish(draws.x.reshape(-1, width))
+        columns |= self.model.publish(draws.x.reshape(count * n, width))
         return pd.DataFrame(columns | {"LogLike": draws.loglike.ravel(), "LogPost": draws.logpost.ravel()}, copy=False)

@@ -231,9 +231,8 @@ def test_a_new_time_and_its_mean_are_after_the_entry():
     new, late = {"x": [0], "s": [20.0]}, result.outpost.Lambda2.to_numpy()
     times = result.predict(new, kind="response", draws=True).iloc[:, 0].to_numpy()
     assert stats.kstest((times - 20) * late, "expon").pvalue > 1e-4
-    model, x = result.model, result.posterior.run.x
-    means = model.mean_after_entry(np.zeros((len(x), 1)), x, model.design.rows(new), slice(None))
-    np.testing.assert_allclose(means[:, 0], 20 + 1 / late)
+    means = result.predict({"x": [0, 0], "s": [20, 30]})["P50"]
+    np.testing.assert_allclose(means, np.median(1 / late) + np.array([20, 30]))
 
 
 @pytest.mark.filterwarnings("ignore:.*(no events|too few distinct)")

@@ -6,9 +6,9 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from support import errors_off
+from support import assert_agrees, errors_off
 
-from bayesreg import ModelError, ModelWarning, datasets, fit
+from bayesreg import ModelError, ModelWarning, datasets, fit, load
 from bayesreg.families import Cox, Piecewise
 from bayesreg.models.survival.baseline import Baseline, Start
 
@@ -151,6 +151,26 @@ def test_curves_under_heavy_ties(ties):
     assert result.rmst({"x": [1]}, 3)["P50"].iloc[0] == pytest.approx(1.75, abs=0.025)
 
 
+@pytest.mark.parametrize("ties", [None, "efron", "discrete"])
+def test_with_no_coefficients_the_chance_at_a_heavy_tie_is_beta(ties):
+    data = {"t": [1, 2], "e": [1, 0], "f": [45, 15]}
+    draws = fit("Surv(t, e) ~ 1", data, family=Cox(ties), freq="f", bayes=dict(seed=1)).survival(times=1, draws=True)
+    assert_agrees(draws.iloc[:, 0], 16 / 61, np.sqrt(16 * 45 / 62) / 61)
+
+
+def test_with_no_coefficients_the_curves_follow_kaplan_meier(tmp_path):
+    result = fitted("strata(trt, prior)")
+    table = result.survival(NEW, [100])
+    for label, row in NEW.iterrows():
+        rows = VETERAN[(VETERAN.trt == row.trt) & (VETERAN.prior == row.prior)]
+        times = np.unique(rows.time[rows.time <= 100])
+        alive = np.prod([1 - rows.status[rows.time == t].sum() / (rows.time >= t).sum() for t in times])
+        assert table.loc[(label, 100), "P50"] == pytest.approx(alive, abs=0.025)
+    assert "Censored" in str(result)
+    result.save(tmp_path / "fit.bayesreg")
+    pd.testing.assert_frame_equal(load(tmp_path / "fit.bayesreg").survival(NEW, [100]), table)
+
+
 def test_bands_cover_before_and_among_the_first_events():
     rng, truth, covered = np.random.default_rng(1), np.array([0.99, 0.95, 0.9, 0.5]), []
     for _ in range(200):
@@ -184,6 +204,14 @@ def test_curves_are_conditional_on_entry(family):
     np.testing.assert_allclose(own.iloc[:, 0], both[:, 1] / both[:, 0])
     assert late.plot("survival").axes[0].lines[0].get_xdata()[0] == 1000
     assert late.plot("rmst").axes[0].lines[0].get_ydata()[0] == 1000
+
+
+def test_a_cox_curve_crosses_no_time_without_anyone_at_risk():
+    data = {"s": [0, 0, 0, 10, 10, 10], "t": [1, 2, 3, 11, 12, 13], "e": [1, 1, 0, 1, 1, 0]}
+    result = fit("Surv(s, t, e) ~ 1", data, family="cox", bayes=dict(seed=1))
+    with pytest.warns(ModelWarning, match="missing at"):
+        table = result.survival({"s": [0, 5]}, [2, 12])
+    np.testing.assert_allclose(table["Mean"], [0.5, np.nan, np.nan, 0.5], atol=0.01)
 
 
 def test_a_stratum_with_no_events_has_no_cox_curve():

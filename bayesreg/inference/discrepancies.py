@@ -137,7 +137,7 @@ class Censored:
         self.bins, self.fixed_bins = Bins(data, data.link), _bins_without_effects(data)
         self.levels = np.linspace(0, 1, 21)[1:-1]
         self.curve: tuple[Floats, Floats] | None = None
-        if self.base.times is not None and np.isinf(data.observed.entry).all():
+        if self.base.times is not None and self.base.has_events and np.isinf(data.observed.entry).all():
             times, survival = kaplan_meier(self.base.times, data.model.design.freq)
             shown = np.unique(np.linspace(0, len(times) - 1, 4 * _GRID).astype(int))
             self.curve = times[shown], survival[shown]

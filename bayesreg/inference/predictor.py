@@ -17,6 +17,7 @@ from ..io.tables import as_frame
 from ..models.base import Model
 from ..models.choice import ChoiceModel
 from ..models.regression import Regression
+from ..models.survival.piecewise import PiecewiseModel
 from ..parallel import one_blas_thread, spread
 from ..streams import derived_seed, stream
 from .outcome import without_groups
@@ -147,6 +148,8 @@ class Predictor:
         eta = self._link(part)
         if self.kind == "link" and eta.ndim > 2:
             raise ModelError("A mixture has a linear predictor for each component. Use kind='mean' or 'response'.")
+        if self.kind == "mean" and isinstance(base := without_groups(self.model), PiecewiseModel):
+            return self._masked(base.mean_after_entry(eta, self.x, self.rows, part), part)
         return self._masked(eta if self.kind == "link" else self.model.mean(eta, self.x), part)
 
     def _link(self, part: Any) -> Floats:
@@ -183,6 +186,8 @@ class Predictor:
             return self, np.arange(self.size)
         columns = [*rows.matrix.T, rows.offset, rows.missing, *keys, *([rows.strata.codes] if rows.strata else [])]
         columns += [column for group in rows.groups for column in (group.codes, *group.matrix.T)]
+        if isinstance(base := without_groups(self.model), PiecewiseModel):
+            columns.append(base.entries(rows, slice(None)))
         first, which = distinct_rows(columns, self.size)
         return (self.on(first) if len(first) < self.size else self), which
 

@@ -66,6 +66,10 @@ class Fitted(Summary):
         builders |= {name: table.copy for name, table in model.prior_tables(posterior.prior).items()}
         builders["InitialValues"] = lambda: fit_tables.initial_values(posterior)
         builders["FitStatistics"] = lambda: fit_tables.deviance_statistics(posterior, self._tail_indices)
+        if not model.parameters:
+            return {
+                name: build for name, build in builders.items() if name not in ("ParameterEstimates", "InitialValues")
+            }
         return builders | super()._builders() | model.posterior_tables(posterior.run.draws.x)
 
     def _complaints(self) -> list[str]:

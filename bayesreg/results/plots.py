@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import Floats
+from ..errors import ModelError
 from ..priors.joint import JointPrior
 from ..report.plots import shapes
 from ..report.plots.traces import Traces
@@ -15,6 +16,8 @@ from .core import Fitted
 
 class PlotMethods(Fitted):
     def _traces(self) -> Traces:
+        if not self.model.parameters:
+            raise ModelError("The model has no parameter to plot. For its curve, use plot('survival').")
         return Traces.of(self.draws, None if self.posterior.run.burnin is None else self.burnin)
 
     def _own_plots(self) -> dict[str, Callable[..., Any]]:

@@ -57,7 +57,8 @@ class Run:
     @property
     def x(self) -> Floats:
         """The chains end to end: a row per draw."""
-        return self.draws.x.reshape(-1, self.draws.x.shape[-1])
+        chains, n, width = self.draws.x.shape
+        return self.draws.x.reshape(chains * n, width)
 
 
 @dataclass
@@ -77,7 +78,7 @@ class Chains:
         width = space.parameters(self.z[0][None])[0].shape[1]
         draws = Draws(iteration, np.empty((*shape, width)), np.empty(shape), np.empty(shape))
         batch = _BATCH_NANOSECONDS / sampler.cost
-        batch = int(max(min(batch, _BATCH_NUMBERS / (space.dim * sampler.times)), sampler.least_batch))
+        batch = int(max(min(batch, _BATCH_NUMBERS / (max(space.dim, 1) * sampler.times)), sampler.least_batch))
 
         def step(chain: int) -> Floats:
             steps = sampler.advance(self.z[chain], size, self.streams[chain])

@@ -28,6 +28,7 @@ from .gamerman import Gamerman
 from .hamiltonian import ACCEPTANCE, CAREFUL_ACCEPTANCE, Hamiltonian
 from .independence import Independence
 from .memberships import Memberships
+from .no_parameters import NoParameters
 from .proportion import ExactProportion
 from .proposal import MOST_GROWN_DIM, Proposal
 from .random_walk import RandomWalk
@@ -79,6 +80,8 @@ class Builder:
 
     def obstacle(self, id: str) -> str:
         """Why a sampler cannot be used. Empty if it can."""
+        if not self.model.parameters:
+            return "" if id == "conjugate" else "the model has no parameter to sample"
         if isinstance(self.model, ProportionModel):
             return "" if id == "conjugate" else "a proportion's draws are exact"
         if id == "conjugate":
@@ -91,6 +94,8 @@ class Builder:
 
     def make(self, id: str) -> Sampler:
         """The sampler as `sampling=` gives it."""
+        if not self.model.parameters:
+            return NoParameters(self.model)
         if isinstance(self.model, ProportionModel):
             return ExactProportion(self.model)
         if id == "conjugate":

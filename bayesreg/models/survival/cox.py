@@ -11,6 +11,8 @@ lazy from statsmodels.duration.hazard_regression import PHReg
 from ...arrays import Bools, Floats, Ints
 from ...design import Design
 from ...errors import ModelError, Notes, listing
+from ...options import Options
+from ...priors.joint import JointPrior
 from ...targets.likelihood import DERIVATIVES, SCORE, Data
 from ..via_statsmodels import where_right
 from . import cox_kernel
@@ -66,6 +68,10 @@ class CoxModel(HazardModel):
         means = means * full
         offset = offset - (np.bincount(block, offset) / np.bincount(block))[block]
         self.columns = replace(self.columns, matrix=matrix - means[block], offset=offset)
+
+    def prior(self, options: Options) -> JointPrior:
+        """With no coefficient there is still a baseline to draw."""
+        return super().prior(options) if self.coefficients or options.priors else JointPrior((), 0)
 
     def starts(self) -> list[Floats]:
         return [np.zeros(len(self.coefficients))]
