@@ -149,7 +149,7 @@ class _Rebuilder:
                 run = format1.run(saved["run"], options) if self.content.format == 1 else saved["run"]
                 posterior = Posterior(model, options, model.prior(options), Run(draws=draws, burnin=burnin, **run))
             if faults is not None:
-                for fault in [*found, *format1.mistakes(model, posterior and posterior.options)]:
+                for fault in [*found, *format1.mistakes(model, posterior.options if posterior else None)]:
                     faults.add(f"This fit was saved by release 0.1.0, and should be fitted again. {fault}")
             model.notes.quiet = False
         return {"model": model, "request": request, "_posterior": posterior}

@@ -34,9 +34,11 @@ class Design:
         context = self._context
         if spec.encoding:
             self._record, values = spec.encoding, spec.encoding.coding.values(context)
+            codes: list[Ints | None] = [None] * len(spec.formula.groups)
         else:
             review_text(spec, self.columns, [name for name, given in spec.data.items() if is_text(given)])
-            self._record, values = learn(spec, context)
+            self._record, values, found = learn(spec, context)
+            codes = list(found)
         self.coding = self._record.coding
         self.names = self.coding.names
         self.response = {role: clean(self.evaluate(text), blanks=True) for role, text in self.left.parts.items()}
@@ -46,7 +48,7 @@ class Design:
         """The distinct rows of the model matrix, and which of them each row has."""
         self.offset = self._record.offset(context)
         self.strata: Group | None = self._record.strata(context)
-        self.groups = [self._record.group(number, context) for number in range(len(spec.formula.groups))]
+        self.groups = [self._record.group(number, context, known) for number, known in enumerate(codes)]
 
     @functools.cached_property
     def encoding(self) -> Encoding:
@@ -162,18 +164,19 @@ class Design:
         return values
 
 
-def learn(spec: Spec, context: Context) -> tuple[Encoding, dict[str, Values]]:
-    """The record that the rows used define, and the values of the fixed factors in them."""
+def learn(spec: Spec, context: Context) -> tuple[Encoding, dict[str, Values], list[Ints]]:
+    """The record that the rows used define, with their values of the fixed factors and their codes in each group."""
     formula, ref, state = spec.formula, spec.ref, States()
     if not (ref is None or isinstance(ref, Mapping) or (isinstance(ref, str) and ref in ("first", "last"))):
         raise ModelError(f"ref= takes 'first', 'last' or {{column: level}}, not {ref!r}.")
     columns = {name: Column.of(given, context.columns[name]) for name, given in spec.data.items()}
     coding, values = Coding.learn(formula.fixed, context, ref)
     effects = [Coding.learn(term.effects, context, ref)[0] for term in formula.groups]
-    groups = [combinations(term.columns, [context.columns[n] for n in term.columns])[0] for term in formula.groups]
+    groups = [combinations(term.columns, [context.columns[n] for n in term.columns]) for term in formula.groups]
     strata = [context.evaluate(text, state) for text in formula.strata]
     strata_levels = combinations(formula.strata, strata)[0] if strata else []
-    return Encoding(formula, spec.scope, columns, coding, effects, groups, strata_levels, state), values
+    record = Encoding(formula, spec.scope, columns, coding, effects, [own for own, _ in groups], strata_levels, state)
+    return record, values, [codes for _, codes in groups]
 
 
 def reading_other_rows(record: Encoding, context: Context) -> list[str]:

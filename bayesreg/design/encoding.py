@@ -201,9 +201,13 @@ class Encoding:
             raise ModelError(f"The fit has no stratum {unseen} of {strata.name}. It has {known}.")
         return strata
 
-    def group(self, number: int, context: Context) -> Group:
-        names, coding = self.formula.groups[number].columns, self.effects[number]
-        group = _sorted_into(":".join(names), names, [context.columns[n] for n in names], self.group_levels[number])
+    def group(self, number: int, context: Context, codes: Ints | None = None) -> Group:
+        """One random term in these rows. Their `codes` among the fit's levels are found unless they are given."""
+        names, coding, levels = self.formula.groups[number].columns, self.effects[number], self.group_levels[number]
+        if codes is None:
+            group = _sorted_into(":".join(names), names, [context.columns[name] for name in names], levels)
+        else:
+            group = Group(":".join(names), levels, codes)
         return replace(group, effects=coding.names, matrix=coding.matrix(coding.values(context), context.labels))
 
     def _coded(self, context: Context, groups: int) -> Rows:

@@ -39,7 +39,7 @@ def match_levels(name: str, given: Sequence[Any], known: Sequence[Any]) -> Ints:
     alike = defaultdict(list)
     for j, level in enumerate(known):
         alike[_likeness(level)].append(j)
-    for i in np.flatnonzero(found < 0):
+    for i in np.flatnonzero(found < 0).tolist():
         value = given[i]
         if str(value) in texts:
             found[i] = texts[str(value)]

@@ -149,7 +149,8 @@ def cr(
 
 
 def cc(memory: Memory, *arguments: Any, **settings: Any) -> pd.DataFrame:
-    return cr(memory, *arguments, **settings | {"cyclic": True})
+    settings["cyclic"] = True
+    return cr(memory, *arguments, **settings)
 
 
 def hashed(data: ArrayLike, levels: int, contrasts: Any = None, spans_intercept: bool = False) -> Categories:

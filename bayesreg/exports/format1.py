@@ -44,7 +44,7 @@ def upgrade(spec: Spec) -> tuple[Iterator[Spec], list[str]]:
     spec = replace(spec, data=data, origin=Origin(np.flatnonzero(keep), dropped))
 
     context = Context(columns, data.index, spec.scope)  # With no frequencies: transforms counted each row once.
-    record, _ = learn(spec, context)
+    record = learn(spec, context)[0]
     for text in (*spec.formula.left.parts.values(), *spec.formula.offsets):
         context.evaluate(text, record.state)
     record = replace(

@@ -79,7 +79,7 @@ def _without_unused_levels(design: Design, opaque: bool) -> Encoding:
     The user's own functions are `opaque`: they may use any level of a column that they are given.
     """
     spec, columns = design.spec, dict(design.encoding.columns)
-    constants = {value for value in spec.scope.values() if np.isscalar(value)}
+    constants: set[object] = {value for value in spec.scope.values() if np.isscalar(value)}
     for text in spec.formula.expressions:
         constants |= {node.value for node in ast.walk(syntax_tree(text)[0]) if isinstance(node, ast.Constant)}
     for name, column in columns.items():
