@@ -3,21 +3,21 @@
 Each name is imported on first use, so a program pays only for what it calls.
 """
 
-lazy from . import datasets, families, priors, sensitivity
-lazy from .comparison import compare
-lazy from .custom import mcmc
-lazy from .errors import ModelError, ModelWarning
-lazy from .exports.coda import read_coda
-lazy from .fitting import fit
-lazy from .io.reading import read_data
-lazy from .loading import load
-lazy from .means import normal_means
-lazy from .proportions import proportion
-lazy from .ranking import ranks
-lazy from .results import Result
-lazy from .simulation.run import simulate
-lazy from .stacked import ByGroups
-lazy from .summary import Summary, prob, summarize
+lazy from bayesreg import datasets, families, priors, sensitivity
+lazy from bayesreg.api.compare import compare
+lazy from bayesreg.api.fit import fit
+lazy from bayesreg.api.load import load
+lazy from bayesreg.api.mcmc import mcmc
+lazy from bayesreg.api.normal_means import normal_means
+lazy from bayesreg.api.proportion import proportion
+lazy from bayesreg.api.ranks import ranks
+lazy from bayesreg.api.simulation.run import simulate
+lazy from bayesreg.errors import ModelError, ModelWarning
+lazy from bayesreg.io.reading import read_data
+lazy from bayesreg.results.by_groups import ByGroups
+lazy from bayesreg.results.exports.coda import read_coda
+lazy from bayesreg.results.result import Result
+lazy from bayesreg.results.summary import Summary, prob, summarize
 
 __version__ = "0.1.0"
 

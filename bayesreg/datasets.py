@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from .errors import unknown
+from bayesreg.errors import unknown
 
 
 def _folder() -> Path:

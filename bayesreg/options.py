@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import limits
-from .arguments import fraction, whole_number
-from .errors import ModelError, listing, unknown
-from .io.output import DRAW_FORMATS, check_writable
+from bayesreg.errors import ModelError, listing, unknown
+from bayesreg.io.output import DRAW_FORMATS, check_writable
+from bayesreg.runtime import limits
+from bayesreg.runtime.arguments import fraction, whole_number
 
 SAMPLERS = ("conjugate", "gamerman", "ars", "im", "rwm", "hmc")
 DISPERSION_PRIORS = {"dispersionprior": 1.0, "scaleprior": 0.5, "precisionprior": -1.0}

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from . import limits
-from .arguments import whole_number
-from .arrays import Floats
-from .design.spec import select
-from .errors import ModelError, unknown, warn
-from .io.tables import as_frame
-from .posterior import distances
-from .report.plots import sensitivity as plots
+from bayesreg.design.spec import select
+from bayesreg.errors import ModelError, unknown, warn
+from bayesreg.io.tables import as_frame
+from bayesreg.posterior import distances
+from bayesreg.report.plots import sensitivity as plots
+from bayesreg.runtime import limits
+from bayesreg.runtime.arguments import whole_number
+from bayesreg.runtime.arrays import Floats
 
 __all__ = ["dataclone", "hellinger", "plot_hellinger", "shrinkage"]
 

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from bayesreg import families
-from bayesreg.analysis import Request
 from bayesreg.design import gather
 from bayesreg.errors import Notes
+from bayesreg.inference.analysis import Request
 
 from .measure import in_new_process, warm
 

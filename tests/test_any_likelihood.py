@@ -64,7 +64,8 @@ def test_python_vectorized_and_numba_functions(function, vectorized):
 
 PARALLEL = """
 import numba, numpy as np
-from bayesreg import mcmc, priors
+from bayesreg import priors
+from bayesreg import mcmc
 
 @numba.njit(parallel=True, nogil=True)
 def inner(mu):

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 from support import value
 
-from bayesreg import ModelError, ModelWarning, datasets, fit, progress
+from bayesreg import ModelError, ModelWarning, datasets, fit
+from bayesreg.runtime import progress
 
 BIRTHS = datasets.load("birthwt")
 

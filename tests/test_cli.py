@@ -11,7 +11,7 @@ import pytest
 
 import bayesreg
 from bayesreg import fit, priors
-from bayesreg.cli import main
+from bayesreg.cli.arguments import main
 
 DATA = Path(__file__).parents[1] / "data"
 

@@ -18,9 +18,9 @@ from support import value
 
 import bayesreg
 from bayesreg import ModelError, fit
-from bayesreg.inference.cross_validation import _smoothed_weights
-from bayesreg.parallel import spread
-from bayesreg.workers import run_all
+from bayesreg.inference.compare.cross_validation import _smoothed_weights
+from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.workers import run_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning")
 EVERY_CELL = bool(os.environ.get("BAYESREG_EVERY_CELL"))

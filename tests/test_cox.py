@@ -11,10 +11,10 @@ from scipy import special
 from support import assert_agrees, quadrature
 
 from bayesreg import ModelError, ModelWarning, datasets, families, fit, priors
-from bayesreg.analysis import Request
 from bayesreg.design import gather
 from bayesreg.errors import Notes
-from bayesreg.models.survival.schoenfeld import Schoenfeld
+from bayesreg.inference.analysis import Request
+from bayesreg.likelihoods.survival.schoenfeld import Schoenfeld
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, WEIGHT
 
 TIES = ["breslow", "efron", "discrete", "exact"]
@@ -102,7 +102,7 @@ def test_frequencies_repeat_rows(ties):
 
 @pytest.mark.parametrize("ties", TIES[:2])
 def test_statsmodels_agrees(ties):
-    from bayesreg.models.via_statsmodels import refit
+    from bayesreg.likelihoods.via_statsmodels import refit
 
     rng = np.random.default_rng(2)
     data = random_data(rng, 200, late=True).assign(x=rng.normal(50, 3, 200), z=rng.random(200), o=rng.random(200))

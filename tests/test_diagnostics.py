@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 
 from bayesreg import ModelWarning, fit, summarize
 from bayesreg.datasets import load
-from bayesreg.models.grouped import mixing
+from bayesreg.model.random import mixing
 from bayesreg.posterior import convergence, diagnostics
 from bayesreg.targets.grouped.factors import Factor
 

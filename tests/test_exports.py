@@ -12,7 +12,7 @@ from scipy import stats
 
 import bayesreg
 from bayesreg import ModelError, fit
-from bayesreg.exports.provenance import data_hash
+from bayesreg.results.exports.provenance import data_hash
 
 LEVELS = ["<script>x</script>", '=1+1 "a"', "$5 & $6/day"]
 DATA = pd.DataFrame({"y": np.random.default_rng(1).normal(size=30), "g": LEVELS * 10, "n": [1, 2] * 15})

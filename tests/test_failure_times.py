@@ -10,7 +10,7 @@ from support import assert_agrees, errors_off, quadrature
 
 from bayesreg import ModelError, ModelWarning, datasets, fit, priors
 from bayesreg.families import AFT, Piecewise
-from bayesreg.models.survival import gengamma
+from bayesreg.likelihoods.survival import gengamma
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE
 
 SEED = dict(seed=1)

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
 from bayesreg import ModelError, ModelWarning, datasets, fit
-from bayesreg.models import links, via_statsmodels
+from bayesreg.likelihoods import via_statsmodels
+from bayesreg.model import links
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, WEIGHT
 
 X = np.repeat([0.0, 0.3, 0.5, 1.0], 10)

@@ -18,7 +18,7 @@ from bayesreg import ModelError, fit
 from bayesreg.design import Encoding
 from bayesreg.design.columns import as_levels
 from bayesreg.design.expressions import syntax_tree
-from bayesreg.exports import archive
+from bayesreg.results.exports import archive
 
 IDS = [None, *(10**16 + i % 6 for i in range(N - 1))]
 DAYS = pd.date_range("2024-01-01", periods=3)

@@ -39,7 +39,8 @@ def test_the_first_kernels_may_be_asked_for_by_several_threads_at_once():
     script = """
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from bayesreg import datasets, fit
+from bayesreg import datasets
+from bayesreg import fit
 sys.setswitchinterval(1e-5)
 data = datasets.load("birthwt")
 with ThreadPoolExecutor(4) as pool:

@@ -10,8 +10,9 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from bayesreg import ModelError, ModelWarning, fit, simulate, workers
+from bayesreg import ModelError, ModelWarning, fit, simulate
 from bayesreg.datasets import load
+from bayesreg.runtime import workers
 
 ARM = np.repeat([0, 1], 20)
 BETTER, BAYES = {"better": "arm > 0"}, dict(seed=1, nmc=2000)

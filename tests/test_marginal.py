@@ -7,9 +7,9 @@ from scipy import optimize, special, stats
 
 import bayesreg
 from bayesreg import ModelWarning, datasets, families, fit
-from bayesreg.models.grouped.marginal import elimination
-from bayesreg.models.grouped.marginal import fit as marginal
-from bayesreg.parallel import one_blas_thread
+from bayesreg.model.random.marginal import elimination
+from bayesreg.model.random.marginal import fit as marginal
+from bayesreg.runtime.parallel import one_blas_thread
 
 SLEEP, CBPP, VETERAN = map(datasets.load, ("sleepstudy", "cbpp", "veteran"))
 FRAILTY = "Surv(time, status) ~ karno + (1 | celltype)"

@@ -12,7 +12,7 @@ from support import agrees, assert_agrees, errors_off, quadrature, value
 
 from bayesreg import ModelError, ModelWarning, datasets, fit, priors
 from bayesreg.families import Mixture
-from bayesreg.models.mixtures.likelihood import Layout, Parts
+from bayesreg.likelihoods.mixtures.kernel import Layout, Parts
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning")

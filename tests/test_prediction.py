@@ -11,7 +11,7 @@ from scipy import special, stats
 from support import assert_agrees
 
 from bayesreg import ModelError, ModelWarning, datasets, families, fit
-from bayesreg.inference import predictor
+from bayesreg.inference.predict import predictor
 
 SEED = dict(seed=1)
 rng = np.random.default_rng(2)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from bayesreg import ModelError, ModelWarning, datasets, fit
-from bayesreg.inference import predictor, settings
+from bayesreg.inference.predict import predictor, settings
 
 SEED = dict(seed=1, nmc=2000)
 rng = np.random.default_rng(3)

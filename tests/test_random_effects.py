@@ -7,7 +7,7 @@ from scipy import special, stats
 from support import agrees, assert_agrees, quadrature, value
 
 from bayesreg import ModelError, ModelWarning, datasets, families, fit, priors
-from bayesreg.inference.evidence import log_marginal
+from bayesreg.inference.compare.evidence import log_marginal
 
 SCHOOLS, SLEEP, CBPP = map(datasets.load, ("schools", "sleepstudy", "cbpp"))
 BUGS = priors.Gamma(shape=0.001, rate=0.001, on="precision")

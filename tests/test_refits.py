@@ -7,7 +7,7 @@ from scipy import special, stats
 
 import bayesreg
 from bayesreg import ModelError, ModelWarning, compare, families, fit, priors
-from bayesreg.inference.row_densities import RowDensities
+from bayesreg.inference.compare.row_densities import RowDensities
 
 SEED = dict(seed=1)
 rng = np.random.default_rng(3)

@@ -13,7 +13,8 @@ import pandas as pd
 import pytest
 
 import bayesreg
-from bayesreg import ModelError, datasets, fit, limits, memory, progress
+from bayesreg import ModelError, datasets, fit
+from bayesreg.runtime import limits, memory, progress
 
 
 def test_a_kernel_follows_any_change_and_survives_a_bad_cache(tmp_path):
@@ -64,7 +65,7 @@ def test_a_containers_limit_counts(membership, file, tmp_path, monkeypatch):
 def test_an_address_space_limit_counts():
     script = """
 import psutil, resource
-from bayesreg.memory import allowed_bytes
+from bayesreg.runtime.memory import allowed_bytes
 resource.setrlimit(resource.RLIMIT_AS, [psutil.Process().memory_info().vms + 10**8] * 2)
 print(allowed_bytes())
 """

@@ -19,7 +19,7 @@ from numpy import log as ln
 
 import bayesreg
 from bayesreg import ModelError, ModelWarning, families, fit, priors
-from bayesreg.exports import archive
+from bayesreg.results.exports import archive
 
 DATA = (
     bayesreg.datasets.load("birthwt").rename(columns={"lwt": "mother's weight"}).assign(lwt=lambda d: d.age + d.ftv**2)

@@ -120,7 +120,7 @@ def test_a_function_with_an_unused_lazy_import_can_be_sent():
 lazy import statistics
 lazy from math import sqrt
 import pickle
-from bayesreg.pickling import dumps
+from bayesreg.runtime.pickling import dumps
 print(pickle.loads(dumps(lambda: sqrt(statistics.mean([8, 10]))))())
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "3.0"

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bayesreg import fit, mcmc, priors, proportion
-from bayesreg.streams import derived_seed
+from bayesreg.runtime.streams import derived_seed
 
 BAYES = dict(seed=1, nbi=100, nmc=2000)
 Y = np.random.default_rng(0).normal(size=(2, 40))

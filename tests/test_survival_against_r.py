@@ -8,8 +8,8 @@ import pytest
 
 from bayesreg import fit
 from bayesreg.families import AFT, Cox, Piecewise
-from bayesreg.inference.kaplan_meier import kaplan_meier
-from bayesreg.models.survival.baseline import Baseline, Start
+from bayesreg.inference.survival.kaplan_meier import kaplan_meier
+from bayesreg.likelihoods.survival.baseline import Baseline, Start
 
 # The data, formula, family and weight; then R's estimates, standard errors and log likelihood.
 CASES = [

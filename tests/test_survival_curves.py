@@ -10,7 +10,7 @@ from support import assert_agrees, errors_off
 
 from bayesreg import ModelError, ModelWarning, datasets, fit, load
 from bayesreg.families import Cox, Piecewise
-from bayesreg.models.survival.baseline import Baseline, Start
+from bayesreg.likelihoods.survival.baseline import Baseline, Start
 
 VETERAN = datasets.load("veteran")
 NEW = VETERAN.iloc[[0, 100]]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayesreg.compiled import linalg, vecmath
-from bayesreg.compiled.jit import kernel
-from bayesreg.compiled.vecmath import erfcx, exp, expm1, log, log1p, log1p_unit, logistic_tails, normal_tails
+from bayesreg.runtime import linalg, vecmath
+from bayesreg.runtime.jit import kernel
+from bayesreg.runtime.vecmath import erfcx, exp, expm1, log, log1p, log1p_unit, logistic_tails, normal_tails
 
 EDGES = [0.0, -0.0, 1.0, -1.0, np.inf, -np.inf, np.nan, 5e-324, 1e-310, 1e-300, 1e308, 709.78, 709.79, -745.1, -746]
 RNG = np.random.default_rng(0)

@@ -9,17 +9,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Bools, Floats, Ints
-from ..errors import ModelError, Notes, listing
-from .coding import Coding
-from .columns import as_numbers, at_rows, clean, is_text
-from .encoding import Column, Encoding, Group, Rows, combinations
-from .expressions import Context, States, names_in
-from .factors import Values
-from .other_rows import reads_other_rows
-from .review import review_levels, review_text
-from .spec import Spec
-from .usable import read_columns, refuse_dropped_values, usable_rows
+from bayesreg.design.coding import Coding
+from bayesreg.design.columns import as_numbers, at_rows, clean, is_text
+from bayesreg.design.encoding import Column, Encoding, Group, Rows, combinations
+from bayesreg.design.expressions import Context, States, names_in
+from bayesreg.design.factors import Values
+from bayesreg.design.other_rows import reads_other_rows
+from bayesreg.design.review import review_levels, review_text
+from bayesreg.design.spec import Spec
+from bayesreg.design.usable import read_columns, refuse_dropped_values, usable_rows
+from bayesreg.errors import ModelError, Notes, listing
+from bayesreg.runtime.arrays import Bools, Floats, Ints
 
 
 class Design:

@@ -15,13 +15,13 @@ import formulaic
 import numpy as np
 import pandas as pd
 
-from .. import limits
-from ..arrays import Floats, Ints, distinct_rows
-from ..errors import ModelError
-from .columns import as_numbers
-from .expressions import Context, States
-from .factors import Contrast, Factor, Values, check_width
-from .formula import Term, sources, terms
+from bayesreg.design.columns import as_numbers
+from bayesreg.design.expressions import Context, States
+from bayesreg.design.factors import Contrast, Factor, Values, check_width
+from bayesreg.design.formula import Term, sources, terms
+from bayesreg.errors import ModelError
+from bayesreg.runtime import limits
+from bayesreg.runtime.arrays import Floats, Ints, distinct_rows
 
 type Block = tuple[tuple[str, bool], ...]
 """Factors whose columns are multiplied together, each with whether it is reduced. Most terms are one block."""

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from ..arrays import EXACT_INTEGERS, Bools, Floats
-from ..errors import ModelError, listing
+from bayesreg.errors import ModelError, listing
+from bayesreg.runtime.arrays import EXACT_INTEGERS, Bools, Floats
 
 BLANK = ""
 """The level of blank text, where that is a value and not missing."""

@@ -7,14 +7,14 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Bools, Floats, Ints
-from ..errors import ModelError, listing
-from ..io.tables import as_frame, select
-from .coding import Coding
-from .columns import BLANK, as_levels, as_numbers, clean, is_text
-from .expressions import Context, States
-from .formula import Formula
-from .levels import match_levels
+from bayesreg.design.coding import Coding
+from bayesreg.design.columns import BLANK, as_levels, as_numbers, clean, is_text
+from bayesreg.design.expressions import Context, States
+from bayesreg.design.formula import Formula
+from bayesreg.design.levels import match_levels
+from bayesreg.errors import ModelError, listing
+from bayesreg.io.tables import as_frame, select
+from bayesreg.runtime.arrays import Bools, Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from ..errors import ModelError
-from .transforms import FUNCTIONS, STATEFUL, Categories, Memory, State
+from bayesreg.design.transforms import FUNCTIONS, STATEFUL, Categories, Memory, State
+from bayesreg.errors import ModelError
+from bayesreg.runtime.arrays import Floats
 
 States = dict[str, State]
 """What each call of a transform learnt, by the call's text."""

@@ -9,14 +9,24 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
-from .. import limits
-from ..arrays import Floats
-from ..errors import ModelError, listing, unknown
-from .columns import as_levels, as_numbers, at_rows, clean, find_level
-from .expressions import Context, States, inside, names_in, parts, per_row, plain_name, result_of, syntax_tree
-from .formula import Source
-from .levels import match_levels
-from .transforms import REDUNDANT, Categories
+from bayesreg.design.columns import as_levels, as_numbers, at_rows, clean, find_level
+from bayesreg.design.expressions import (
+    Context,
+    States,
+    inside,
+    names_in,
+    parts,
+    per_row,
+    plain_name,
+    result_of,
+    syntax_tree,
+)
+from bayesreg.design.formula import Source
+from bayesreg.design.levels import match_levels
+from bayesreg.design.transforms import REDUNDANT, Categories
+from bayesreg.errors import ModelError, listing, unknown
+from bayesreg.runtime import limits
+from bayesreg.runtime.arrays import Floats
 
 type Values = pd.Categorical | Floats
 """A factor's level in each row, or its numbers with a column for each row."""

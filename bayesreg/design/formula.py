@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import formulaic
 
-from .. import limits
-from ..errors import ModelError
-from .expressions import Name, inside, names_in, parts, plain_name, split, with_names, with_stand_ins
+from bayesreg.design.expressions import Name, inside, names_in, parts, plain_name, split, with_names, with_stand_ins
+from bayesreg.errors import ModelError
+from bayesreg.runtime import limits
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import EXACT_INTEGERS, Ints
-from ..errors import ModelError
-from .columns import DATE, as_text, folded
+from bayesreg.design.columns import DATE, as_text, folded
+from bayesreg.errors import ModelError
+from bayesreg.runtime.arrays import EXACT_INTEGERS, Ints
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d.*)?")
 _DECIMAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d{1,2})?")

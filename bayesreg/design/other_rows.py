@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..errors import ModelError
-from .expressions import Context, States, names_in, source_of, syntax_tree, value_of
+from bayesreg.design.expressions import Context, States, names_in, source_of, syntax_tree, value_of
+from bayesreg.errors import ModelError
 
 _DISTINCT_RESULTS = 8
 """A row is tried alone for each of this many distinct results, which covers every side of a threshold or of bands."""

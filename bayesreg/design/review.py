@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import limits
-from ..errors import ModelError, Notes, listing, unknown
-from .columns import DATE, not_numbers, refuse_rounded_ids, twin_levels
-from .encoding import Encoding
-from .factors import factor_column
-from .formula import sources
-from .spec import Spec
+from bayesreg.design.columns import DATE, not_numbers, refuse_rounded_ids, twin_levels
+from bayesreg.design.encoding import Encoding
+from bayesreg.design.factors import factor_column
+from bayesreg.design.formula import sources
+from bayesreg.design.spec import Spec
+from bayesreg.errors import ModelError, Notes, listing, unknown
+from bayesreg.runtime import limits
 
 _MISSING_WORDS = frozenset({"nan", "NaN", "NA", "<NA>", "N/A", "n/a", "#N/A", "NULL", "null"})
 _NUMBER = re.compile(r"[\s<>=$\u20ac\u00a3(+\-\u2212]*[.,]?\d[\d\s.,']*([eE][+-]?\d+)?[\s%$\u20ac\u00a3)]*")

@@ -12,13 +12,13 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
-from ..arrays import Ints
-from ..errors import ModelError, unknown
-from ..io.tables import as_frame, select
-from .encoding import Encoding
-from .expressions import Name
-from .formula import Formula, has_dot, parse
-from .transforms import FUNCTIONS
+from bayesreg.design.encoding import Encoding
+from bayesreg.design.expressions import Name
+from bayesreg.design.formula import Formula, has_dot, parse
+from bayesreg.design.transforms import FUNCTIONS
+from bayesreg.errors import ModelError, unknown
+from bayesreg.io.tables import as_frame, select
+from bayesreg.runtime.arrays import Ints
 
 
 class Origin(NamedTuple):

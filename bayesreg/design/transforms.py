@@ -13,7 +13,7 @@ from formulaic import transforms as formulaic
 from numpy.typing import ArrayLike
 from scipy import special
 
-from ..arrays import Floats
+from bayesreg.runtime.arrays import Floats
 
 type State = dict[str, Any]
 """What one call of a transform learnt."""

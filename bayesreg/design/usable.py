@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Bools
-from ..errors import ModelError, listing
-from .columns import BLANK, clean, is_flag
-from .expressions import Context, names_in, syntax_tree
-from .spec import Spec
+from bayesreg.design.columns import BLANK, clean, is_flag
+from bayesreg.design.expressions import Context, names_in, syntax_tree
+from bayesreg.design.spec import Spec
+from bayesreg.errors import ModelError, listing
+from bayesreg.runtime.arrays import Bools
 
 _ABOUT_MISSING = frozenset({"isna", "isnull", "isnan", "notna", "notnull", "fillna", "nan_to_num"})
 

@@ -2,11 +2,16 @@
 
 from typing import Any
 
-from ..errors import ModelError, unknown
-from . import base, general, means, survival  # noqa: F401  (A saved result may name the family in `means`.)
-from .base import Family
-from .general import *  # noqa: F403
-from .survival import *  # noqa: F403
+from bayesreg.errors import ModelError, unknown
+from bayesreg.families import (
+    base,
+    general,
+    means,  # noqa: F401
+    survival,
+)
+from bayesreg.families.base import Family
+from bayesreg.families.general import *  # noqa: F403
+from bayesreg.families.survival import *  # noqa: F403
 
 _ALIASES = {
     "gaussian": "normal", "binary": "binomial", "bernoulli": "binomial",

@@ -3,12 +3,12 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from ..design import Design
-from ..errors import ModelError, Notes, listing, unknown
-from ..models.distributions import DISTRIBUTIONS, Distribution
-from ..models.glm import GLM
-from ..models.links import LINKS, Link
-from ..models.regression import Regression
+from bayesreg.design import Design
+from bayesreg.errors import ModelError, Notes, listing, unknown
+from bayesreg.likelihoods.glm.distributions import DISTRIBUTIONS, Distribution
+from bayesreg.likelihoods.glm.likelihood import GLM
+from bayesreg.model.links import LINKS, Link
+from bayesreg.model.regression import Regression
 
 
 @dataclass(frozen=True)

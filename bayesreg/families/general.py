@@ -2,16 +2,16 @@
 
 from dataclasses import KW_ONLY, dataclass
 
-from ..arguments import whole_number
-from ..design import Design
-from ..errors import ModelError, Notes, unknown
-from ..models.choice import ChoiceModel
-from ..models.distributions import DISTRIBUTIONS
-from ..models.mixtures.components import COMPONENTS
-from ..models.mixtures.finite import MixtureModel
-from ..models.mixtures.zero_inflated import ZeroInflatedModel
-from ..models.regression import Regression
-from .base import Family, find_link
+from bayesreg.design import Design
+from bayesreg.errors import ModelError, Notes, unknown
+from bayesreg.families.base import Family, find_link
+from bayesreg.likelihoods.choice import ChoiceModel
+from bayesreg.likelihoods.glm.distributions import DISTRIBUTIONS
+from bayesreg.likelihoods.mixtures.components import COMPONENTS
+from bayesreg.likelihoods.mixtures.finite import MixtureModel
+from bayesreg.likelihoods.mixtures.zero_inflated import ZeroInflatedModel
+from bayesreg.model.regression import Regression
+from bayesreg.runtime.arguments import whole_number
 
 __all__ = ["Choice", "Mixture"]
 

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from ..design import Design
-from ..errors import Notes
-from ..models.distributions import DISTRIBUTIONS
-from ..models.glm import GLM
-from ..models.grouped.means import MeansModel
-from ..models.links import LINKS
-from ..models.regression import Regression
-from .base import Family
+from bayesreg.design import Design
+from bayesreg.errors import Notes
+from bayesreg.families.base import Family
+from bayesreg.likelihoods.glm.distributions import DISTRIBUTIONS
+from bayesreg.likelihoods.glm.likelihood import GLM
+from bayesreg.likelihoods.normal_means import MeansModel
+from bayesreg.model.links import LINKS
+from bayesreg.model.regression import Regression
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arguments import whole_number
-from ..design import Design
-from ..errors import ModelError, Notes, unknown
-from ..models.regression import Regression
-from ..models.survival.aft import AFTModel
-from ..models.survival.cox import TIES, CoxModel, with_default_ties
-from ..models.survival.laws import DISTRIBUTIONS
-from ..models.survival.piecewise import PiecewiseModel
-from .base import Family
+from bayesreg.design import Design
+from bayesreg.errors import ModelError, Notes, unknown
+from bayesreg.families.base import Family
+from bayesreg.likelihoods.survival.aft import AFTModel
+from bayesreg.likelihoods.survival.cox import TIES, CoxModel, with_default_ties
+from bayesreg.likelihoods.survival.laws import DISTRIBUTIONS
+from bayesreg.likelihoods.survival.piecewise import PiecewiseModel
+from bayesreg.model.regression import Regression
+from bayesreg.runtime.arguments import whole_number
 
 __all__ = ["AFT", "Cox", "Piecewise"]
 

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Bools, Floats
-from ..models.choice import ChoiceModel
-from ..models.regression import Regression
-from ..models.survival.base import SurvivalModel
+from bayesreg.likelihoods.choice import ChoiceModel
+from bayesreg.likelihoods.survival.base import SurvivalModel
+from bayesreg.model.regression import Regression
+from bayesreg.runtime.arrays import Bools, Floats
 
 
 class Outcome(NamedTuple):

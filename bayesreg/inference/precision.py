@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
-from ..analysis import Posterior
-from ..errors import warn
-from ..posterior.queries import Probability
-from ..samplers.chains import Draws
+from bayesreg.errors import warn
+from bayesreg.inference.analysis import Posterior
+from bayesreg.posterior.queries import Probability
+from bayesreg.samplers.chains import Draws
 
 MOST_DRAWS = 5_000_000
 _BATCH_NUMBERS = 4_000_000

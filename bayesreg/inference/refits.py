@@ -4,10 +4,10 @@ import copy
 from collections.abc import Mapping
 from typing import Any
 
-from ..analysis import Posterior
-from ..errors import Notes
-from ..models.base import Model
-from ..options import Options
+from bayesreg.errors import Notes
+from bayesreg.inference.analysis import Posterior
+from bayesreg.model.base import Model
+from bayesreg.options import Options
 
 
 def refit_options(options: Options, changes: Mapping[str, Any]) -> Options:

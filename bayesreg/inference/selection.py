@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from ..errors import ModelError, unknown
-from ..models.base import Model
-from ..models.regression import Regression
+from bayesreg.errors import ModelError, unknown
+from bayesreg.model.base import Model
+from bayesreg.model.regression import Regression
 
 
 def is_hazard(model: Model, name: str) -> bool:

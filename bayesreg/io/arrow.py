@@ -3,7 +3,7 @@
 import pandas as pd
 lazy import pyarrow as pa
 
-from ..arrays import EXACT_INTEGERS
+from bayesreg.runtime.arrays import EXACT_INTEGERS
 
 
 def from_arrow(table: pa.Table) -> pd.DataFrame:

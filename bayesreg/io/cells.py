@@ -15,8 +15,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..errors import ModelError
-from ..parallel import spread
+from bayesreg.errors import ModelError
+from bayesreg.runtime.parallel import spread
 
 _NEVER_LEVELS = ["", ".", "#N/A", "<NA>", "NaN", "nan", "NaT", "\\N", "._"]
 _MAYBE_LEVELS = ["NA", "N/A", "n/a", "na", "NULL", "null"]

@@ -11,9 +11,9 @@ import pandas as pd
 lazy import pyarrow
 lazy from pyarrow import csv
 
-from ..errors import ModelError, Notes
-from .inputs import Inputs, is_input, stamp
-from .quoting import quoted
+from bayesreg.errors import ModelError, Notes
+from bayesreg.io.inputs import Inputs, is_input, stamp
+from bayesreg.io.quoting import quoted
 
 type FilePath = str | os.PathLike[str]
 

@@ -16,12 +16,12 @@ lazy import python_calamine as calamine
 lazy from pyarrow import csv as arrow_csv
 lazy from pyarrow import parquet
 
-from ..arguments import whole_number
-from ..errors import ModelError, listing, unknown
-from .cells import Sheet, advice, typed_frame
-from .inputs import identify
-from .quoting import unquoted
-from .statistical import read_data_set
+from bayesreg.errors import ModelError, listing, unknown
+from bayesreg.io.cells import Sheet, advice, typed_frame
+from bayesreg.io.inputs import identify
+from bayesreg.io.quoting import unquoted
+from bayesreg.io.statistical import read_data_set
+from bayesreg.runtime.arguments import whole_number
 
 _OPTIONS = {
     "text": {"sep", "encoding", "header", "footer", "decimal", "missing"},

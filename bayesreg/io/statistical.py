@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 lazy import pyreadstat
 
-from ..arrays import Floats
-from ..errors import ModelError
-from .cells import advice
+from bayesreg.errors import ModelError
+from bayesreg.io.cells import advice
+from bayesreg.runtime.arrays import Floats
 
 _DAY = 86_400
 _RECORD = 80

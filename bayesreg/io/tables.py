@@ -9,10 +9,10 @@ import pandas as pd
 lazy import polars as pl
 lazy import pyarrow as pa
 
-from ..arrays import EXACT_INTEGERS
-from ..errors import ModelError, listing, unknown
-from .arrow import from_arrow
-lazy from .reading import read_data
+from bayesreg.errors import ModelError, listing, unknown
+from bayesreg.io.arrow import from_arrow
+from bayesreg.runtime.arrays import EXACT_INTEGERS
+lazy from bayesreg.io.reading import read_data
 
 
 def as_frame(data: Any) -> pd.DataFrame:

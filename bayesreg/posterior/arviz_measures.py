@@ -4,7 +4,7 @@ import numpy as np
 from arviz_stats.base.array import BaseArray
 from scipy import fft
 
-from ..arrays import Floats
+from bayesreg.runtime.arrays import Floats
 
 
 class ArrayStats(BaseArray):

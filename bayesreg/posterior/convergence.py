@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..arrays import Floats
-from ..errors import listing
-from ..parallel import spread
-lazy from .arviz_measures import array_stats
+from bayesreg.errors import listing
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.parallel import spread
+lazy from bayesreg.posterior.arviz_measures import array_stats
 
 MOST_RHAT, LEAST_ESS = 1.01, 400
 """The limits that Vehtari and others (2021) recommend."""

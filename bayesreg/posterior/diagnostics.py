@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft, special
 lazy from scipy.integrate import simpson
 
-from ..arrays import Floats
+from bayesreg.runtime.arrays import Floats
 
 
 def autocorrelations(chains: Floats, most: int) -> Floats:

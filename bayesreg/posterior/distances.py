@@ -8,8 +8,8 @@ import numpy as np
 from scipy import special
 lazy from scipy import ndimage
 
-from ..arrays import Floats
-from ..errors import ModelError
+from bayesreg.errors import ModelError
+from bayesreg.runtime.arrays import Floats
 
 _POINTS = 2048
 

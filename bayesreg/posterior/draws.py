@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from ..arrays import Floats
-from ..errors import ModelError, listing
+from bayesreg.errors import ModelError, listing
+from bayesreg.runtime.arrays import Floats
 
 BOOKKEEPING = ("Iteration", "Chain", "LogLike", "LogPost")
 

@@ -7,8 +7,8 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from ..errors import listing
+from bayesreg.errors import listing
+from bayesreg.runtime.arrays import Floats
 
 ESTIMATE_COLUMNS = ["Mean", "StdDev", "P50", "Lower", "Upper", "HPDLower", "HPDUpper"]
 

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ..design.expressions import syntax_tree
-from ..errors import ModelError, unknown
-from .diagnostics import cautious_correlation_time
-from .draws import chain_order, numbers
+from bayesreg.design.expressions import syntax_tree
+from bayesreg.errors import ModelError, unknown
+from bayesreg.posterior.diagnostics import cautious_correlation_time
+from bayesreg.posterior.draws import chain_order, numbers
 
 _FROM_NUMPY = ("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "abs", "sign", "where")
 FUNCTIONS: dict[str, Callable[..., Any]] = {

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from ..parallel import spread
-from .estimates import estimate_table, intervals, quantiles
+from bayesreg.posterior.estimates import estimate_table, intervals, quantiles
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.parallel import spread
 
 _BLOCK = 2**19
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import limits
-from ..arrays import Floats
-from ..errors import ModelError, unknown
-from ..options import TableOptions
-from ..parallel import spread
-from . import diagnostics, estimates
+from bayesreg.errors import ModelError, unknown
+from bayesreg.options import TableOptions
+from bayesreg.posterior import diagnostics, estimates
+from bayesreg.runtime import limits
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.parallel import spread
 
 Builder = Callable[[], pd.DataFrame]
 

@@ -1,7 +1,7 @@
 """Prior distributions. A spread is always passed by keyword, and a prior applies to the parameter as printed."""
 
-from .base import Prior
-from .distributions import (
+from bayesreg.priors.base import Prior
+from bayesreg.priors.distributions import (
     ARGamma,
     Beta,
     Cauchy,
@@ -18,8 +18,8 @@ from .distributions import (
     Uniform,
     Zellner,
 )
-from .groups import LKJ
-from .normal import Normal
+from bayesreg.priors.groups import LKJ
+from bayesreg.priors.normal import Normal
 
 __all__ = [
     "LKJ", "ARGamma", "Beta", "Cauchy", "Discrete", "Exponential", "Gamma", "HalfCauchy", "HalfNormal",

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from ..errors import ModelError, unknown
-from .density import Term
+from bayesreg.errors import ModelError, unknown
+from bayesreg.priors.density import Term
+from bayesreg.runtime.arrays import Floats
 
 INF = math.inf
 ON = {"sd": 1.0, "variance": 2.0, "precision": -2.0}

@@ -7,10 +7,10 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from .base import Prior
-from .distributions import Beta, Mixture
-from .normal import Normal
+from bayesreg.priors.base import Prior
+from bayesreg.priors.distributions import Beta, Mixture
+from bayesreg.priors.normal import Normal
+from bayesreg.runtime.arrays import Floats
 
 
 class Component(TypedDict):

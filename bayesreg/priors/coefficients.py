@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Floats
-from ..errors import ModelError, Notes, listing, unknown
-from ..io.tables import as_frame
-from .base import Prior
-from .distributions import Discrete, Jeffreys, Mixture, Uniform, Zellner
-from .joint import Assignment
-from .normal import Gaussian, Normal
+from bayesreg.errors import ModelError, Notes, listing, unknown
+from bayesreg.io.tables import as_frame
+from bayesreg.priors.base import Prior
+from bayesreg.priors.distributions import Discrete, Jeffreys, Mixture, Uniform, Zellner
+from bayesreg.priors.joint import Assignment
+from bayesreg.priors.normal import Gaussian, Normal
+from bayesreg.runtime.arrays import Floats
 
 _NAMED = {"uniform": Uniform, "jeffreys": Jeffreys, "normal": Normal, "zellner": Zellner}
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..compiled.jit import helper
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.runtime.jit import helper
 
 NORMAL, STUDENT, POWER, BETA = range(4)
 

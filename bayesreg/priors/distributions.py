@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 lazy from scipy import stats
 
-from ..arrays import Floats
-from ..errors import ModelError
-from .base import INF, Prior
-from .density import BETA, NORMAL, POWER, STUDENT, Term
+from bayesreg.errors import ModelError
+from bayesreg.priors.base import INF, Prior
+from bayesreg.priors.density import BETA, NORMAL, POWER, STUDENT, Term
+from bayesreg.runtime.arrays import Floats
 
 
 @dataclass(frozen=True, repr=False, eq=False)

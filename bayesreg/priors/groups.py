@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from ..errors import ModelError
-from .distributions import Beta, Prior
+from bayesreg.errors import ModelError
+from bayesreg.priors.distributions import Beta, Prior
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..arrays import Bools, Floats
-from ..errors import ModelError, listing, unknown
-from .base import INF, Prior
-from .density import NORMAL, PriorTable, Term, log_prior
-from .distributions import Discrete, Gamma, Improper, InverseGamma, Mixture, Uniform
-from .normal import Gaussian, Normal
+from bayesreg.errors import ModelError, listing, unknown
+from bayesreg.priors.base import INF, Prior
+from bayesreg.priors.density import NORMAL, PriorTable, Term, log_prior
+from bayesreg.priors.distributions import Discrete, Gamma, Improper, InverseGamma, Mixture, Uniform
+from bayesreg.priors.normal import Gaussian, Normal
+from bayesreg.runtime.arrays import Bools, Floats
 
 _NAMED = {"improper": Improper, "uniform": Uniform, "gamma": Gamma, "igamma": InverseGamma}
 

@@ -11,10 +11,10 @@ import pandas as pd
 from scipy import special
 lazy from scipy import stats
 
-from ..arrays import Floats
-from ..errors import ModelError, listing
-from .base import INF, Prior
-from .density import NORMAL, Term
+from bayesreg.errors import ModelError, listing
+from bayesreg.priors.base import INF, Prior
+from bayesreg.priors.density import NORMAL, Term
+from bayesreg.runtime.arrays import Floats
 
 _SPREADS = ("sd", "var", "precision", "cov", "relvar")
 

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
-from . import html, text
+from bayesreg.report import html, text
 
 
 class Findings(pd.DataFrame):

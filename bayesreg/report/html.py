@@ -5,7 +5,7 @@ from html import escape
 
 import pandas as pd
 
-from .cells import Cells, aligned, cells
+from bayesreg.report.cells import Cells, aligned, cells
 
 STYLE = """
 .bayesreg table { border-collapse: collapse; margin: 1.2em 0 0.3em; font-variant-numeric: tabular-nums; }

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import pandas as pd
 
-from .cells import Cells, aligned, cells
+from bayesreg.report.cells import Cells, aligned, cells
 
 WIDTH = 110
 

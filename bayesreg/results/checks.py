@@ -6,11 +6,12 @@ from typing import Any
 
 import pandas as pd
 
-from ..errors import warn
-from ..inference import checking, cross_validation, evidence, prior_doubts
-from ..posterior.queries import MonteCarlo
-from ..report.findings import Findings
-from .core import Fitted
+from bayesreg.errors import warn
+from bayesreg.inference.check import checking
+from bayesreg.inference.compare import cross_validation, evidence, prior_doubts
+from bayesreg.posterior.queries import MonteCarlo
+from bayesreg.report.findings import Findings
+from bayesreg.results.core import Fitted
 
 
 class CheckMethods(Fitted):

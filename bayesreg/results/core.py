@@ -7,18 +7,18 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from ..analysis import Posterior, Request
-from ..arguments import whole_number
-from ..arrays import Ints
-from ..errors import ModelError, Notes
-from ..io.inputs import inputs_of
-from ..io.output import DrawsFile
-from ..models.base import Model
-from ..models.regression import Regression
-from ..options import TableOptions
-from ..posterior.tables import Builder
-from ..summary import Summary
-from . import fit_tables
+from bayesreg.errors import ModelError, Notes
+from bayesreg.inference.analysis import Posterior, Request
+from bayesreg.io.inputs import inputs_of
+from bayesreg.io.output import DrawsFile
+from bayesreg.model.base import Model
+from bayesreg.model.regression import Regression
+from bayesreg.options import TableOptions
+from bayesreg.posterior.tables import Builder
+from bayesreg.results import fit_tables
+from bayesreg.results.summary import Summary
+from bayesreg.runtime.arguments import whole_number
+from bayesreg.runtime.arrays import Ints
 
 
 class Fitted(Summary):

@@ -4,9 +4,9 @@ from typing import Any
 
 import pandas as pd
 
-from ..posterior.tables import Builder
-from .core import Fitted
-lazy from ..inference.pointwise import per_observation
+from bayesreg.posterior.tables import Builder
+from bayesreg.results.core import Fitted
+lazy from bayesreg.inference.compare.pointwise import per_observation
 
 
 class FileMethods(Fitted):

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..analysis import Posterior
-from ..models.base import Model
-from ..models.design_tables import value_table
-from ..models.regression import Regression
+from bayesreg.inference.analysis import Posterior
+from bayesreg.model.base import Model
+from bayesreg.model.design_tables import value_table
+from bayesreg.model.regression import Regression
 
 
 def model_information(model: Model, posterior: Posterior | None) -> pd.DataFrame:

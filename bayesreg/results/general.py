@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from ..inference import components, shares
-from ..inference.outcome import without_groups
-from ..models.choice import ChoiceModel
-from ..models.proportion import ProportionModel
-from ..report.plots import fitted
-from .core import Fitted
+from bayesreg.inference.outcome import without_groups
+from bayesreg.inference.predict import components, shares
+from bayesreg.likelihoods.choice import ChoiceModel
+from bayesreg.likelihoods.proportion import ProportionModel
+from bayesreg.report.plots import fitted
+from bayesreg.results.core import Fitted
 
 
 class ComponentMethods(Fitted):

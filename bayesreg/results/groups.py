@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import pandas as pd
 
-from ..inference.group_effects import GroupEffects
-from ..models.grouped.model import GroupedModel
-from ..posterior import ranks
-from ..report.plots import groups as plots
-from .core import Fitted
+from bayesreg.inference.predict.group_effects import GroupEffects
+from bayesreg.model.random.model import GroupedModel
+from bayesreg.posterior import ranks
+from bayesreg.report.plots import groups as plots
+from bayesreg.results.core import Fitted
 
 
 class GroupMethods(Fitted):

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from ..errors import ModelError
-from ..priors.joint import JointPrior
-from ..report.plots import shapes
-from ..report.plots.traces import Traces
-from .core import Fitted
+from bayesreg.errors import ModelError
+from bayesreg.priors.joint import JointPrior
+from bayesreg.report.plots import shapes
+from bayesreg.report.plots.traces import Traces
+from bayesreg.results.core import Fitted
+from bayesreg.runtime.arrays import Floats
 
 
 class PlotMethods(Fitted):

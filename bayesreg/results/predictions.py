@@ -5,8 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from ..inference import contrasts, effect_plot, prediction
-from .core import Fitted
+from bayesreg.inference.predict import contrasts, effect_plot, prediction
+from bayesreg.results.core import Fitted
 
 
 class PredictionMethods(Fitted):

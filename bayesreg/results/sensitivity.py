@@ -3,22 +3,15 @@
 from collections.abc import Mapping
 from typing import Any, Self
 
-from ..analysis import Posterior
-from ..arguments import fraction
-from ..errors import ModelError, Notes
-from ..inference import (
-    borrowing,
-    cloning,
-    influence,
-    precision,
-    refits,
-    selection,
-    tipping,
-)
-from ..posterior.queries import Probability, names_used
-from ..priors import Prior
-from ..report.findings import Findings
-from .core import Fitted
+from bayesreg.errors import ModelError, Notes
+from bayesreg.inference import precision, refits, selection
+from bayesreg.inference.analysis import Posterior
+from bayesreg.inference.sensitivity import borrowing, cloning, influence, tipping
+from bayesreg.posterior.queries import Probability, names_used
+from bayesreg.priors import Prior
+from bayesreg.report.findings import Findings
+from bayesreg.results.core import Fitted
+from bayesreg.runtime.arguments import fraction
 
 
 class SensitivityMethods(Fitted):

@@ -6,17 +6,18 @@ from typing import Any
 
 import pandas as pd
 
-from ..analysis import Posterior, Request
-from ..errors import ModelError, Notes
-from ..families import Cox
-from ..inference import curve_plots, curves, ratios
-from ..inference.outcome import without_groups
-from ..inference.subjects import survival_model
-from ..models.base import Model
-from ..models.survival.base import SurvivalModel
-from ..models.survival.cox import CoxModel
-from .core import Fitted
-lazy from ..report.plots.survival import forest
+from bayesreg.errors import ModelError, Notes
+from bayesreg.families import Cox
+from bayesreg.inference.analysis import Posterior, Request
+from bayesreg.inference.outcome import without_groups
+from bayesreg.inference.predict import ratios
+from bayesreg.inference.survival import curve_plots, curves
+from bayesreg.inference.survival.subjects import survival_model
+from bayesreg.likelihoods.survival.base import SurvivalModel
+from bayesreg.likelihoods.survival.cox import CoxModel
+from bayesreg.model.base import Model
+from bayesreg.results.core import Fitted
+lazy from bayesreg.report.plots.survival import forest
 
 
 class SurvivalMethods(Fitted):

@@ -9,18 +9,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..compiled.jit import helper, inline, kernel
-from ..compiled.linalg import add_rows, copy, dot, fill
-from ..compiled.vecmath import exp, expm1, log1p
-from ..targets.base import DENSITY
-from ..targets.dense import DenseTarget
-from ..targets.dense_kernels import GIVEN_ETA, State
-from ..targets.likelihood import DERIVATIVES, SCORE
-from .base import ACCEPTED, Steps
-from .proposal import Proposal
-from .sequential import AlongPredictors, record
-from .t_mixture import Candidates, jump
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.jit import helper, inline, kernel
+from bayesreg.runtime.linalg import add_rows, copy, dot, fill
+from bayesreg.runtime.vecmath import exp, expm1, log1p
+from bayesreg.samplers.base import ACCEPTED, Steps
+from bayesreg.samplers.proposal import Proposal
+from bayesreg.samplers.sequential import AlongPredictors, record
+from bayesreg.samplers.t_mixture import Candidates, jump
+from bayesreg.targets.base import DENSITY
+from bayesreg.targets.dense import DenseTarget
+from bayesreg.targets.dense_kernels import GIVEN_ETA, State
+from bayesreg.targets.likelihood import DERIVATIVES, SCORE
 
 _MOST_POINTS = 64
 X, VALUE, SLOPE, EDGE, MASS, FALL = range(6)

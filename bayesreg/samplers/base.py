@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..targets.base import Space, Target
+from bayesreg.runtime.arrays import Floats
+from bayesreg.targets.base import Space, Target
 
 
 class Steps(NamedTuple):

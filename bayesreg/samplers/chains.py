@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import limits
-from ..arrays import Floats, Ints
-from ..errors import ModelError, unknown
-from ..models.base import Model
-from ..options import Options
-from ..parallel import spread
-from ..progress import progress
-from .base import Sampler
+from bayesreg.errors import ModelError, unknown
+from bayesreg.model.base import Model
+from bayesreg.options import Options
+from bayesreg.runtime import limits
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.progress import progress
+from bayesreg.samplers.base import Sampler
 
 _BATCH_NANOSECONDS, _BATCH_NUMBERS = 2e8, 2_000_000
 

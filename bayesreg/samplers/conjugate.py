@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from ..arrays import Floats
-from ..errors import ModelError
-from ..models.base import LeastSquares
-from ..priors import Normal
-from ..priors.density import POWER
-from ..priors.distributions import Mixture
-from ..priors.joint import JointPrior
-from ..priors.normal import Gaussian
-from ..targets.base import Space
-from ..targets.columns import invert_upper, triangle
-from .base import Sampler, Steps
+from bayesreg.errors import ModelError
+from bayesreg.model.base import LeastSquares
+from bayesreg.priors import Normal
+from bayesreg.priors.density import POWER
+from bayesreg.priors.distributions import Mixture
+from bayesreg.priors.joint import JointPrior
+from bayesreg.priors.normal import Gaussian
+from bayesreg.runtime.arrays import Floats
+from bayesreg.samplers.base import Sampler, Steps
+from bayesreg.targets.base import Space
+from bayesreg.targets.columns import invert_upper, triangle
 
 
 def obstacle(least_squares: LeastSquares | None, prior: JointPrior) -> str:

@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from ..compiled.jit import helper, kernel
-from ..compiled.linalg import add_gram, add_products, add_rows, cholesky, copy, dot, solve_lower, solve_upper
-from ..targets.dense import DenseTarget
-from ..targets.dense_kernels import GIVEN_ETA, State
-from ..targets.likelihood import SCORE, WEIGHT
-from .base import ACCEPTED, Steps
-from .proposal import Proposal
-from .sequential import AlongPredictors, record
-from .t_mixture import Candidates, jump
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.jit import helper, kernel
+from bayesreg.runtime.linalg import add_gram, add_products, add_rows, cholesky, copy, dot, solve_lower, solve_upper
+from bayesreg.samplers.base import ACCEPTED, Steps
+from bayesreg.samplers.proposal import Proposal
+from bayesreg.samplers.sequential import AlongPredictors, record
+from bayesreg.samplers.t_mixture import Candidates, jump
+from bayesreg.targets.dense import DenseTarget
+from bayesreg.targets.dense_kernels import GIVEN_ETA, State
+from bayesreg.targets.likelihood import SCORE, WEIGHT
 
 
 class Gamerman(AlongPredictors):

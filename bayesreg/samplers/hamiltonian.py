@@ -8,14 +8,14 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats
-from ..targets.base import Target
-from . import trajectories
-from .base import Steps, root_of, shrunk
-from .proposal import Proposal
-from .sequential import Sequential
-from .t_mixture import Candidates, no_candidates
-from .trajectories import Metric
+from bayesreg.runtime.arrays import Floats
+from bayesreg.samplers import trajectories
+from bayesreg.samplers.base import Steps, root_of, shrunk
+from bayesreg.samplers.proposal import Proposal
+from bayesreg.samplers.sequential import Sequential
+from bayesreg.samplers.t_mixture import Candidates, no_candidates
+from bayesreg.samplers.trajectories import Metric
+from bayesreg.targets.base import Target
 
 ACCEPTANCE, CAREFUL_ACCEPTANCE = 0.85, 0.98
 """Rates to tune for: as a rule, and where that diverged or mixed poorly."""

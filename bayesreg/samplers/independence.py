@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..compiled.jit import kernel
-from ..targets.base import Target
-from .base import Sampler, Steps
-from .proposal import Proposal
-from .t_mixture import log_densities
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.runtime.jit import kernel
+from bayesreg.samplers.base import Sampler, Steps
+from bayesreg.samplers.proposal import Proposal
+from bayesreg.samplers.t_mixture import log_densities
+from bayesreg.targets.base import Target
 
 _MOST_PARAMETERS = 2500
 

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..compiled.jit import helper
-from ..compiled.linalg import (
+from bayesreg.priors.density import constrain, log_prior
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.jit import helper
+from bayesreg.runtime.linalg import (
     add_gram,
     add_products,
     add_rows,
@@ -18,10 +19,9 @@ from ..compiled.linalg import (
     solve_lower,
     solve_upper,
 )
-from ..compiled.vecmath import exp
-from ..priors.density import constrain, log_prior
-from ..targets.likelihood import SCORE, WEIGHT
-from ..targets.mixture import ONE_COMPONENT, ROW_VALUE, StandIn
+from bayesreg.runtime.vecmath import exp
+from bayesreg.targets.likelihood import SCORE, WEIGHT
+from bayesreg.targets.mixture import ONE_COMPONENT, ROW_VALUE, StandIn
 
 
 class Frame(NamedTuple):

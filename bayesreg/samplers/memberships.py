@@ -10,18 +10,27 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from ..compiled.jit import kernel
-from ..compiled.linalg import copy, dot
-from ..posterior.diagnostics import cautious_correlation_time
-from ..targets.base import DENSITY, Target
-from ..targets.columns import invert_upper
-from ..targets.mixture import ROW_COUNT, MixtureTarget
-from .base import ACCEPTED, Steps
-from .membership_sweep import Frame, Work, allocate, load, move_coefficients, move_the_rest, sort, store
-from .proposal import Proposal
-from .sequential import Sequential, record
-from .t_mixture import Candidates, jump
+from bayesreg.posterior.diagnostics import cautious_correlation_time
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.jit import kernel
+from bayesreg.runtime.linalg import copy, dot
+from bayesreg.samplers.base import ACCEPTED, Steps
+from bayesreg.samplers.membership_sweep import (
+    Frame,
+    Work,
+    allocate,
+    load,
+    move_coefficients,
+    move_the_rest,
+    sort,
+    store,
+)
+from bayesreg.samplers.proposal import Proposal
+from bayesreg.samplers.sequential import Sequential, record
+from bayesreg.samplers.t_mixture import Candidates, jump
+from bayesreg.targets.base import DENSITY, Target
+from bayesreg.targets.columns import invert_upper
+from bayesreg.targets.mixture import ROW_COUNT, MixtureTarget
 
 _MOST_SWEEPS, _MOST_NANOSECONDS = 40, 4e5
 _LEAST_SWEEPS, _FREE_NANOSECONDS = 4, 3e4

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..arrays import Floats
-from ..models.base import Model
-from ..targets.base import Space
-from .base import Sampler, Steps
+from bayesreg.model.base import Model
+from bayesreg.runtime.arrays import Floats
+from bayesreg.samplers.base import Sampler, Steps
+from bayesreg.targets.base import Space
 
 
 class NoParameters(Sampler, Space):

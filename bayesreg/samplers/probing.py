@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from ..arrays import Floats
-from ..targets.base import Mode, Target
-from .t_mixture import Component
+from bayesreg.runtime.arrays import Floats
+from bayesreg.samplers.t_mixture import Component
+from bayesreg.targets.base import Mode, Target
 
 
 def at_mode(target: Target, mode: Mode, weight: float) -> Component:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..arrays import Floats
-from ..models.proportion import ProportionModel
-from ..targets.base import Space
-from .base import Sampler, Steps
+from bayesreg.likelihoods.proportion import ProportionModel
+from bayesreg.runtime.arrays import Floats
+from bayesreg.samplers.base import Sampler, Steps
+from bayesreg.targets.base import Space
 
 
 class ExactProportion(Sampler, Space):

@@ -10,12 +10,12 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from ..arrays import Floats
-from ..parallel import spread
-from ..targets.base import Mode, Target
-from . import probing
-from .base import root_of, shrunk
-from .t_mixture import Candidates, Component, log_densities, shape_draws, tabulate
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.parallel import spread
+from bayesreg.samplers import probing
+from bayesreg.samplers.base import root_of, shrunk
+from bayesreg.samplers.t_mixture import Candidates, Component, log_densities, shape_draws, tabulate
+from bayesreg.targets.base import Mode, Target
 
 _MOST_ADDED, MOST_GROWN_DIM = 24, 16
 _DF_CHOICES = (5.0, 10.0, 20.0, 60.0, 300.0)

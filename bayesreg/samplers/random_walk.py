@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from ..compiled.jit import kernel
-from ..compiled.linalg import copy
-from ..targets.base import DENSITY, Target
-from .base import ACCEPTED, Steps
-from .proposal import Proposal
-from .sequential import Sequential, record
-from .t_mixture import Candidates, jump
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.jit import kernel
+from bayesreg.runtime.linalg import copy
+from bayesreg.samplers.base import ACCEPTED, Steps
+from bayesreg.samplers.proposal import Proposal
+from bayesreg.samplers.sequential import Sequential, record
+from bayesreg.samplers.t_mixture import Candidates, jump
+from bayesreg.targets.base import DENSITY, Target
 
 
 class RandomWalk(Sequential):

@@ -9,29 +9,29 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import ModelError
-from ..models.base import Model
-from ..models.proportion import ProportionModel
-from ..options import Options
-from ..parallel import one_blas_thread, serial
-from ..posterior.convergence import LEAST_ESS, least_ess
-from ..priors.joint import JointPrior
-from ..streams import derived_seed
-from ..targets.base import Target
-from ..targets.dense import DenseTarget
-from ..targets.mixture import MixtureTarget
-from . import chains, conjugate
-from .ars import AdaptiveRejection
-from .base import Sampler, repeated
-from .chains import Run
-from .gamerman import Gamerman
-from .hamiltonian import ACCEPTANCE, CAREFUL_ACCEPTANCE, Hamiltonian
-from .independence import Independence
-from .memberships import Memberships
-from .no_parameters import NoParameters
-from .proportion import ExactProportion
-from .proposal import MOST_GROWN_DIM, Proposal
-from .random_walk import RandomWalk
+from bayesreg.errors import ModelError
+from bayesreg.likelihoods.proportion import ProportionModel
+from bayesreg.model.base import Model
+from bayesreg.options import Options
+from bayesreg.posterior.convergence import LEAST_ESS, least_ess
+from bayesreg.priors.joint import JointPrior
+from bayesreg.runtime.parallel import one_blas_thread, serial
+from bayesreg.runtime.streams import derived_seed
+from bayesreg.samplers import chains, conjugate
+from bayesreg.samplers.ars import AdaptiveRejection
+from bayesreg.samplers.base import Sampler, repeated
+from bayesreg.samplers.chains import Run
+from bayesreg.samplers.gamerman import Gamerman
+from bayesreg.samplers.hamiltonian import ACCEPTANCE, CAREFUL_ACCEPTANCE, Hamiltonian
+from bayesreg.samplers.independence import Independence
+from bayesreg.samplers.memberships import Memberships
+from bayesreg.samplers.no_parameters import NoParameters
+from bayesreg.samplers.proportion import ExactProportion
+from bayesreg.samplers.proposal import MOST_GROWN_DIM, Proposal
+from bayesreg.samplers.random_walk import RandomWalk
+from bayesreg.targets.base import Target
+from bayesreg.targets.dense import DenseTarget
+from bayesreg.targets.mixture import MixtureTarget
 
 SMALL_ROWS, SMALL_COEFFICIENTS = 1000, 12
 """Up to this size a model gets SAS's own sampler, which is then fast enough."""

@@ -4,14 +4,14 @@ from abc import abstractmethod
 
 import numpy as np
 
-from ..arrays import Floats
-from ..compiled.jit import helper
-from ..compiled.linalg import copy
-from ..targets.base import Target
-from ..targets.dense import DenseTarget
-from .base import Sampler, Steps
-from .proposal import Proposal
-from .t_mixture import Candidates, no_candidates
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.jit import helper
+from bayesreg.runtime.linalg import copy
+from bayesreg.samplers.base import Sampler, Steps
+from bayesreg.samplers.proposal import Proposal
+from bayesreg.samplers.t_mixture import Candidates, no_candidates
+from bayesreg.targets.base import Target
+from bayesreg.targets.dense import DenseTarget
 
 
 class Sequential(Sampler):

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..compiled.jit import helper, inline, kernel
-from ..compiled.linalg import affine, dot
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.runtime.jit import helper, inline, kernel
+from bayesreg.runtime.linalg import affine, dot
 
 _WIDE_SHARE, _WIDE_DF, _WIDE_SCALE = 0.02, 1.0, 1.5
 

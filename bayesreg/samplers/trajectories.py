@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..compiled.jit import helper, inline, kernel
-from ..compiled.linalg import add_rows, affine, copy, dot
-from ..targets.base import GRADIENT
-from .base import ACCEPTED, DIVERGENT, Steps
-from .sequential import record
-from .t_mixture import Candidates, jump
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.jit import helper, inline, kernel
+from bayesreg.runtime.linalg import add_rows, affine, copy, dot
+from bayesreg.samplers.base import ACCEPTED, DIVERGENT, Steps
+from bayesreg.samplers.sequential import record
+from bayesreg.samplers.t_mixture import Candidates, jump
+from bayesreg.targets.base import GRADIENT
 
 _U, _Z, _FORCE, _MOMENTUM, _SCRATCH = range(5)
 """The rows of a point. The force is that beyond the normal's."""

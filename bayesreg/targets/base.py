@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..compiled.jit import kernel
-from ..parallel import spread
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.jit import kernel
+from bayesreg.runtime.parallel import spread
 
 DENSITY, GRADIENT = range(2)
 """What a target's compiled function is asked for. A target may define further requests of its own."""

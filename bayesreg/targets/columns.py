@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from ..arrays import Bools, Floats, Ints
+from bayesreg.runtime.arrays import Bools, Floats, Ints
 
 _CHUNK = 4096
 

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import Floats
-from ..compiled.jit import pointer
-from ..parallel import spread
-from ..priors.density import natural, unconstrained
-from ..priors.joint import JointPrior
-from . import dense_kernels as kernels
-from .base import GRADIENT, Mode, Target
-from .columns import Columns, invert_upper
-from .likelihood import DERIVATIVES, SCORE, Likelihood
+from bayesreg.priors.density import natural, unconstrained
+from bayesreg.priors.joint import JointPrior
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.jit import pointer
+from bayesreg.runtime.parallel import spread
+from bayesreg.targets import dense_kernels as kernels
+from bayesreg.targets.base import GRADIENT, Mode, Target
+from bayesreg.targets.columns import Columns, invert_upper
+from bayesreg.targets.likelihood import DERIVATIVES, SCORE, Likelihood
 
 _STEP = 1e-4
 _densities: dict[bool, Any] = {}

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..compiled.jit import helper, kernel
-from ..compiled.linalg import add_gram, add_products, add_rows, affine, cholesky, copy, dot, fill, solve_lower
-from ..priors.density import PriorTable, add_prior_gradient, constrain, log_prior, unconstrain_gradient
-from .base import DENSITY, GRADIENT
-from .likelihood import DERIVATIVES, SCORE, VALUE, WEIGHT, Data
+from bayesreg.priors.density import PriorTable, add_prior_gradient, constrain, log_prior, unconstrain_gradient
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.runtime.jit import helper, kernel
+from bayesreg.runtime.linalg import add_gram, add_products, add_rows, affine, cholesky, copy, dot, fill, solve_lower
+from bayesreg.targets.base import DENSITY, GRADIENT
+from bayesreg.targets.likelihood import DERIVATIVES, SCORE, VALUE, WEIGHT, Data
 
 GIVEN_ETA, PRIOR_ONLY = 2, 3
 """Further requests. With `GIVEN_ETA` the caller has filled `state.eta`. It gets the scores and weights in `state.out`,

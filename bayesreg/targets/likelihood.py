@@ -22,8 +22,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats, Ints
-from ..compiled.jit import pointer
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.runtime.jit import pointer
 
 VALUE, DERIVATIVES = range(2)
 SCORE, WEIGHT = range(2)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..arrays import Floats
-from ..errors import ModelError
-from .columns import Columns
-from .dense import DenseTarget
-from .modes import climb, whiten
+from bayesreg.errors import ModelError
+from bayesreg.runtime.arrays import Floats
+from bayesreg.targets.columns import Columns
+from bayesreg.targets.dense import DenseTarget
+from bayesreg.targets.modes import climb, whiten
 
 ONE_COMPONENT, ROW_VALUE = 2, 2
 """A further order for a mixture's likelihood, and a further row of `out`. Given one component's predictors, it fills in

@@ -9,15 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .. import limits
-from ..arrays import Floats
-from ..errors import ModelError
-from ..priors import Mixture, Normal, StudentT
-from ..priors.joint import Assignment, JointPrior
-from ..priors.normal import Gaussian
-from .base import Mode
-from .columns import invert_upper, triangle
-from .dense import DenseTarget
+from bayesreg.errors import ModelError
+from bayesreg.priors import Mixture, Normal, StudentT
+from bayesreg.priors.joint import Assignment, JointPrior
+from bayesreg.priors.normal import Gaussian
+from bayesreg.runtime import limits
+from bayesreg.runtime.arrays import Floats
+from bayesreg.targets.base import Mode
+from bayesreg.targets.columns import invert_upper, triangle
+from bayesreg.targets.dense import DenseTarget
 
 NEGLIGIBLE = 14.0
 """A mode with this much less log mass than the main one would have under one draw in a million."""

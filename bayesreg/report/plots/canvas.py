@@ -4,7 +4,7 @@ import math
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .figure import Figure
+    from bayesreg.report.plots.figure import Figure
 
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#6A3D9A", "#666666")
 """Told apart with the common kinds of colour blindness. The axes cycle through them."""
@@ -17,7 +17,7 @@ def new_figure(
 
     `options` go to `Figure.subplots`: `sharex=True`, say.
     """
-    from .figure import Figure
+    from bayesreg.report.plots.figure import Figure
 
     figure = Figure(figsize=size, layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **options)

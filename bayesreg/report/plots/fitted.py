@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats
-from .canvas import new_figure
-from .marks import colour, finish, interval_label
+from bayesreg.report.plots.canvas import new_figure
+from bayesreg.report.plots.marks import colour, finish, interval_label
+from bayesreg.runtime.arrays import Floats
 
 
 def mixture(

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ...arrays import Floats
-from . import marks
-from .canvas import COLOURS, new_figure, short
+from bayesreg.report.plots import marks
+from bayesreg.report.plots.canvas import COLOURS, new_figure, short
+from bayesreg.runtime.arrays import Floats
 
 _MOST_NAMED, _MOST_FLAGGED = 60, 15
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...arguments import fraction
-from ...errors import ModelError, listing, unknown
-from . import mixing, shapes
-from .traces import Traces
+from bayesreg.errors import ModelError, listing, unknown
+from bayesreg.report.plots import mixing, shapes
+from bayesreg.report.plots.traces import Traces
+from bayesreg.runtime.arguments import fraction
 
 Plot = Callable[..., Any]
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from ...arrays import Floats
-from ...posterior import diagnostics, distances, estimates
-from .canvas import COLOURS
-from .traces import Traces
+from bayesreg.posterior import diagnostics, distances, estimates
+from bayesreg.report.plots.canvas import COLOURS
+from bayesreg.report.plots.traces import Traces
+from bayesreg.runtime.arrays import Floats
 
 _TRACE_BUCKETS, _DENSITY_BINS, _MOST_SPIKES = 1000, 512, 25
 

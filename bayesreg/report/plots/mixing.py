@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ...arguments import whole_number
-from ...arrays import Floats
-from ...errors import ModelError
-from ...posterior.estimates import quantiles
-from . import marks
-from .canvas import COLOURS, new_figure, new_grid, short
-from .traces import Traces
+from bayesreg.errors import ModelError
+from bayesreg.posterior.estimates import quantiles
+from bayesreg.report.plots import marks
+from bayesreg.report.plots.canvas import COLOURS, new_figure, new_grid, short
+from bayesreg.report.plots.traces import Traces
+from bayesreg.runtime.arguments import whole_number
+from bayesreg.runtime.arrays import Floats
 
 _CHECKPOINTS = 50
 

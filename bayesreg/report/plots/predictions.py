@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats
-from .canvas import COLOURS, new_figure, new_grid, short
-from .marks import bulk, colour, finish, interval_label
+from bayesreg.report.plots.canvas import COLOURS, new_figure, new_grid, short
+from bayesreg.report.plots.marks import bulk, colour, finish, interval_label
+from bayesreg.runtime.arrays import Floats
 
 
 def effect(curves: Mapping[str, pd.DataFrame], factor: bool, ylabel: str, caption: str, alpha: float) -> Any:

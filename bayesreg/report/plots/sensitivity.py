@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats
-from ...posterior.distances import Overlap
-from .canvas import COLOURS, new_figure, new_grid, short
-from .marks import bulk, finish
+from bayesreg.posterior.distances import Overlap
+from bayesreg.report.plots.canvas import COLOURS, new_figure, new_grid, short
+from bayesreg.report.plots.marks import bulk, finish
+from bayesreg.runtime.arrays import Floats
 
 _MOST_PANELS = 12
 

@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats
-from ...errors import ModelError, listing
-from ...posterior.estimates import quantiles
-from . import marks
-from .canvas import COLOURS, new_figure, new_grid, short
-from .traces import Traces
+from bayesreg.errors import ModelError, listing
+from bayesreg.posterior.estimates import quantiles
+from bayesreg.report.plots import marks
+from bayesreg.report.plots.canvas import COLOURS, new_figure, new_grid, short
+from bayesreg.report.plots.traces import Traces
+from bayesreg.runtime.arrays import Floats
 
 _MOST_POINTS = 3000
 

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 lazy from matplotlib import ticker
 
-from ...arrays import Floats
-from ...errors import ModelError
-from ...posterior.estimates import quantiles
-from .canvas import new_figure, short
-from .marks import colour, finish, interval_label
+from bayesreg.errors import ModelError
+from bayesreg.posterior.estimates import quantiles
+from bayesreg.report.plots.canvas import new_figure, short
+from bayesreg.report.plots.marks import colour, finish, interval_label
+from bayesreg.runtime.arrays import Floats
 
 _MOST_RATIOS = 60
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ...arrays import Floats
-from ...errors import ModelError, unknown
-from ...posterior.draws import BOOKKEEPING, chain_order, numbers
+from bayesreg.errors import ModelError, unknown
+from bayesreg.posterior.draws import BOOKKEEPING, chain_order, numbers
+from bayesreg.runtime.arrays import Floats
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...arrays import Floats, Ints
-from ...priors import Uniform
-from ...priors.density import natural, unconstrained
-from ...priors.joint import Assignment, JointPrior
-from ..dense import DenseTarget
-from ..modes import conflicts
-from .factors import Factor
-from .search import Search, dispersion_index, whiten
-from .target import GroupedTarget
+from bayesreg.priors import Uniform
+from bayesreg.priors.density import natural, unconstrained
+from bayesreg.priors.joint import Assignment, JointPrior
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.targets.dense import DenseTarget
+from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.search import Search, dispersion_index, whiten
+from bayesreg.targets.grouped.target import GroupedTarget
+from bayesreg.targets.modes import conflicts
 
 _STEPS = np.arange(0.6, 9.0, 0.6)
 _LEAST_DIP, _NEGLIGIBLE = 1.0, 20.0

@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats, Ints
-from ...compiled.jit import helper
-from ...compiled.linalg import cholesky, copy, fill, solve_lower, solve_upper
-from ...compiled.vecmath import log
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.runtime.jit import helper
+from bayesreg.runtime.linalg import cholesky, copy, fill, solve_lower, solve_upper
+from bayesreg.runtime.vecmath import log
 
 Z, C, A, V, B, BY_Z, BY_C, BY_V, BY_B = range(9)
 """The rows of `Blocks.vectors`: the quantities above, and the gradient by them."""

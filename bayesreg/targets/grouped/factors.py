@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ...arrays import Floats, Ints
-from .kernels import Effects
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.targets.grouped.kernels import Effects
 
 
 @dataclass(frozen=True)

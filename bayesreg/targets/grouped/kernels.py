@@ -13,15 +13,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats, Ints
-from ...compiled.jit import helper, inline, kernel
-from ...compiled.linalg import add_products, add_rows, affine, copy, dot, fill
-from ...compiled.vecmath import expm1, log_gamma_deficit
-from ...priors.density import PriorTable, add_prior_gradient, constrain, log_prior, natural, unconstrain_gradient
-from ..base import DENSITY
-from ..dense_kernels import Predictor, predict, pull_back
-from ..likelihood import DERIVATIVES, SCORE, VALUE, Data
-from .blocks import BY_B, BY_C, BY_V, BY_Z, B, Blocks, C, V, Z, place, pull
+from bayesreg.priors.density import PriorTable, add_prior_gradient, constrain, log_prior, natural, unconstrain_gradient
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.runtime.jit import helper, inline, kernel
+from bayesreg.runtime.linalg import add_products, add_rows, affine, copy, dot, fill
+from bayesreg.runtime.vecmath import expm1, log_gamma_deficit
+from bayesreg.targets.base import DENSITY
+from bayesreg.targets.dense_kernels import Predictor, predict, pull_back
+from bayesreg.targets.grouped.blocks import BY_B, BY_C, BY_V, BY_Z, B, Blocks, C, V, Z, place, pull
+from bayesreg.targets.likelihood import DERIVATIVES, SCORE, VALUE, Data
 
 KNOTS = np.linspace(-6.0, 6.0, 25)
 _THETA, _X, _BY_X, _BASIS, _BY_BASIS, _SPLINED, _SLOPE, _BEND = range(8)

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from ...arrays import Floats, Ints
-from ...priors.density import natural
-from ..dense import DenseTarget
-from ..dense_kernels import PRIOR_ONLY
-from ..likelihood import DERIVATIVES, SCORE, WEIGHT
-from ..modes import step_length
-from .factors import Factor
+from bayesreg.priors.density import natural
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.targets.dense import DenseTarget
+from bayesreg.targets.dense_kernels import PRIOR_ONLY
+from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.likelihood import DERIVATIVES, SCORE, WEIGHT
+from bayesreg.targets.modes import step_length
 
 _STEP = 1e-4
 

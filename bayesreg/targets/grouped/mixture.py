@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from ...arrays import Floats
-from ...compiled.jit import pointer
-from ...compiled.linalg import fill
-from ...priors.joint import JointPrior
-from ..base import DENSITY, Target
-from . import kernels
-from .kernels import density as part_density
-from .target import GroupedTarget
+from bayesreg.priors.joint import JointPrior
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.jit import pointer
+from bayesreg.runtime.linalg import fill
+from bayesreg.targets.base import DENSITY, Target
+from bayesreg.targets.grouped import kernels
+from bayesreg.targets.grouped.kernels import density as part_density
+from bayesreg.targets.grouped.target import GroupedTarget
 
 _LOG_ROOT_TWO_PI = 0.9189385332046727
 _densities: dict[int, Any] = {}

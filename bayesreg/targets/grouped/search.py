@@ -12,17 +12,17 @@ import numpy as np
 from scipy import special
 lazy from scipy import interpolate, optimize
 
-from ...arrays import Floats, Ints
-from ...errors import ModelError
-from ...priors.density import natural, unconstrained
-from ...priors.joint import JointPrior
-from ..dense import DenseTarget
-from ..likelihood import SCORE, WEIGHT
-from . import stages
-from .factors import Factor, nested, pack_effects
-from .kernels import KNOTS, Layout
-from .laplace import Laplace, Problem, clipped, conditional_mode
-from .target import GroupedTarget
+from bayesreg.errors import ModelError
+from bayesreg.priors.density import natural, unconstrained
+from bayesreg.priors.joint import JointPrior
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.targets.dense import DenseTarget
+from bayesreg.targets.grouped import stages
+from bayesreg.targets.grouped.factors import Factor, nested, pack_effects
+from bayesreg.targets.grouped.kernels import KNOTS, Layout
+from bayesreg.targets.grouped.laplace import Laplace, Problem, clipped, conditional_mode
+from bayesreg.targets.grouped.target import GroupedTarget
+from bayesreg.targets.likelihood import SCORE, WEIGHT
 
 _WEIGHT_POWERS = {"Dispersion": 1.0, "Scale": 2.0}
 """The auxiliaries that divide the working weights, and by what power."""

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from ...arrays import Floats, Ints
-from .factors import nested
-from .kernels import Stages
-from .laplace import Laplace, Problem, block_diagonal, clipped, diagonal_blocks
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.targets.grouped.factors import nested
+from bayesreg.targets.grouped.kernels import Stages
+from bayesreg.targets.grouped.laplace import Laplace, Problem, block_diagonal, clipped, diagonal_blocks
 
 
 def joint_factors(problem: Problem) -> int:

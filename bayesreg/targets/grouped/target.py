@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 lazy from scipy import optimize
 
-from ...arrays import Floats
-from ...compiled.jit import pointer
-from ...priors.density import unconstrained
-from ...priors.joint import JointPrior
-from ..base import Target
-from ..dense_kernels import Predictor
-from ..likelihood import Likelihood
-from . import kernels
+from bayesreg.priors.density import unconstrained
+from bayesreg.priors.joint import JointPrior
+from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.jit import pointer
+from bayesreg.targets.base import Target
+from bayesreg.targets.dense_kernels import Predictor
+from bayesreg.targets.grouped import kernels
+from bayesreg.targets.likelihood import Likelihood
 
 _density: list[Any] = []
 

@@ -1,1 +1,0 @@
-"""Numba plumbing, and the arithmetic that compiled kernels share."""

@@ -1,0 +1,1 @@
+"""Predictions for rows, and the effects and ratios made from them."""

@@ -1,0 +1,1 @@
+"""How much the prior matters, and posteriors as priors."""

@@ -1,0 +1,1 @@
+"""Survival curves, and the test of proportional hazards."""

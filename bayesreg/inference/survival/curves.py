@@ -1,0 +1,90 @@
+"""Survival curves and restricted mean survival times for new rows, draw by draw."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesreg.design.columns import at_rows
+from bayesreg.errors import ModelError, listing, warn
+from bayesreg.inference.analysis import Posterior
+from bayesreg.inference.predict.prediction import require_room
+from bayesreg.inference.survival.subjects import Curves, Subjects
+from bayesreg.posterior.estimates import ESTIMATE_COLUMNS, estimate_rows, estimate_table
+from bayesreg.runtime.arrays import Bools, Floats
+from bayesreg.runtime.parallel import spread
+
+_ENDS = "a Cox curve ends with the follow-up, when nobody in its stratum is at risk"
+_STARTS = "a curve starts at its entry"
+
+
+def survival(posterior: Posterior, new: Any, times: Any, effects: str, draws: bool) -> pd.DataFrame:
+    subjects = Subjects.of(posterior, new, effects, "survival()")
+    signed = bool(subjects.model.bounds.lower.min() < 0)
+    grid = subjects.default_times() if times is None else _times(times, "times", signed)
+    early, late = grid < subjects.entry[:, None], grid > subjects.end[:, None]
+    notes = [subjects.condition()]
+    for unseen, reason in ((early, _STARTS), (late, _ENDS)):
+        if (gaps := unseen[~subjects.missing].any(axis=0)).any():
+            notes.append(f"Survival is missing at {listing(grid[gaps])}: {reason}.")
+            if times is not None:
+                warn(notes[-1])
+    result = _presented(posterior, subjects, subjects.survival(grid), pd.Index(grid, name="Time"), early | late, draws)
+    result.attrs = {"title": "Survival Probabilities", "note": " ".join(notes).strip()}
+    return result
+
+
+def rmst(posterior: Posterior, new: Any, horizon: Any, effects: str, draws: bool) -> pd.DataFrame:
+    subjects, horizons = Subjects.of(posterior, new, effects, "rmst()"), _times(horizon, "horizon", False)
+    labels, present = subjects.predictor.rows.labels, ~subjects.missing
+    if not horizons.all():
+        raise ModelError("The horizon must be later than 0.")
+    if (early := present & (subjects.entry >= horizons.min())).any():
+        raise ModelError(
+            f"The horizon {horizons.min():g} is not after the entry of {at_rows(early, labels, subjects.entry)}, and "
+            f"{_STARTS}. Use a later horizon."
+        )
+    if (short := present & (subjects.end < horizons.max())).any():
+        raise ModelError(
+            f"The horizon {horizons.max():g} is too late for {at_rows(short, labels, subjects.end)}: {_ENDS}. Use an "
+            "earlier horizon, or a parametric family to extrapolate."
+        )
+    index, unseen = pd.Index(horizons, name="Horizon"), np.zeros((len(labels), len(horizons)), bool)
+    result = _presented(posterior, subjects, subjects.restricted_mean(horizons), index, unseen, draws)
+    note = f"{subjects.condition()} Time is counted from 0." if subjects.late.any() else ""
+    result.attrs = {"title": "Restricted Mean Survival Times", "note": note}
+    return result
+
+
+def _times(given: Any, name: str, signed: bool) -> Floats:
+    times = np.atleast_1d(given)
+    if times.ndim > 1 or not len(times) or times.dtype.kind not in "fiu" or not np.isfinite(times).all():
+        raise ModelError(f"{name} takes a finite number or a list of them, not {given!r}.")
+    if times.min() < 0 and not signed:
+        raise ModelError(f"{name} cannot be negative, but has {times.min():g}.")
+    return times.astype(float)
+
+
+def _presented(
+    posterior: Posterior, subjects: Subjects, curves: Curves, times: pd.Index, unseen: Bools, draws: bool
+) -> pd.DataFrame:
+    """The estimate table or the draws, left missing where `unseen`. A table holds one row's draws at a time."""
+    labels, alpha = subjects.predictor.rows.labels.to_flat_index(), posterior.options.tables.alpha[0]
+    index = pd.MultiIndex.from_product([labels, times], names=[labels.name or "Row", times.name])
+    width = len(posterior.run.x) if draws else len(ESTIMATE_COLUMNS)
+    require_room(len(index), width)
+    cells = np.full((len(labels), len(times), width), np.nan)
+    for row, values in curves:
+        cells[row] = values.T if draws else bounded_estimates(values, alpha)
+    cells[unseen] = np.nan
+    flat = cells.reshape(len(index), width)
+    return pd.DataFrame(flat.T, posterior.index, index, copy=False) if draws else estimate_table(flat, index, "")
+
+
+def bounded_estimates(values: Floats, alpha: float) -> Floats:
+    """`estimate_rows` for the columns of `values`, whose moments exist however skewed they are."""
+    rows = np.vstack(
+        spread(lambda part: estimate_rows(part.T.copy(), alpha), np.split(values, range(64, values.shape[1], 64), 1))
+    )
+    rows[:, 0], rows[:, 1] = values.mean(axis=0), values.std(axis=0, ddof=1) if len(values) > 1 else np.nan
+    return rows

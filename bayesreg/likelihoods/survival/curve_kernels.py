@@ -1,0 +1,67 @@
+"""Sums along a Cox baseline. Arrays have a row for each draw."""
+
+import numpy as np
+
+from bayesreg.likelihoods.survival.packing import log_add
+from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.runtime.jit import helper, kernel
+from bayesreg.runtime.vecmath import exp, expm1, log
+
+_LOG_RANGE = 600.0
+"""Numbers whose logs are closer than this can be added on their own scale."""
+
+
+@kernel
+def log_cumulative(log_gradual: Floats, log_jumps: Floats, jump_wait: Ints, wait: Ints, fraction: Floats) -> Floats:
+    """The log hazard up to times that are each a `fraction` of the way through a `wait`. Jumps end their waits."""
+    draws, waits = log_gradual.shape
+    found, gradual, before = np.empty((draws, len(wait))), np.zeros(waits + 1), np.zeros(waits + 1)
+    for draw in range(draws):
+        logs, jumps, out = log_gradual[draw], log_jumps[draw], found[draw]
+        scale, beyond = logs[0], 0.0
+        for k in range(waits):
+            gradual[k] = before[k + 1] = exp(logs[k] - scale)
+            beyond += 0.0 if logs[k] - scale < _LOG_RANGE else 1.0
+        if beyond > 0.0:
+            _wide_cumulative(logs, jumps, jump_wait, wait, fraction, before, out)
+            continue
+        for j in range(len(jumps)):
+            before[np.uint64(jump_wait[j] + 1)] += exp(jumps[j] - scale)
+        before[0] = running = 0.0
+        for k in range(waits):
+            running += before[k + 1]
+            before[k + 1] = running
+        for t in range(len(wait)):
+            out[t] = before[np.uint64(wait[t])] + fraction[t] * gradual[np.uint64(wait[t])]
+        for t in range(len(wait)):
+            out[t] = log(out[t]) + scale if out[t] > 0.0 else -np.inf
+    return found
+
+
+@helper
+def _wide_cumulative(
+    logs: Floats, jumps: Floats, jump_wait: Ints, wait: Ints, fraction: Floats, before: Floats, out: Floats
+) -> None:
+    before[0] = -np.inf
+    for k in range(len(logs)):
+        before[k + 1] = logs[k]
+    for j in range(len(jumps)):
+        before[jump_wait[j] + 1] = log_add(logs[jump_wait[j]], jumps[j])
+    for k in range(len(logs)):
+        before[k + 1] = log_add(before[k], before[k + 1])
+    for t in range(len(wait)):
+        out[t] = log_add(before[wait[t]], logs[wait[t]] + log(fraction[t])) if fraction[t] > 0.0 else before[wait[t]]
+
+
+@kernel
+def mean_survival(eta: Floats, log_before: Floats, log_gradual: Floats, wait: Ints, fraction: Floats) -> Floats:
+    """The mean of the curve over spans that each begin at the hazard `log_before`, and are a `fraction` of a `wait`."""
+    found = np.empty(log_before.shape)
+    for draw in range(len(eta)):
+        own, before, logs, out = eta[draw], log_before[draw], log_gradual[draw], found[draw]
+        for t in range(len(out)):
+            out[t] = logs[np.uint64(wait[t])]
+        for t in range(len(out)):
+            rise = max(fraction[t] * exp(min(own + out[t], _LOG_RANGE)), 1e-100)
+            out[t] = -exp(-exp(own + before[t])) * expm1(-rise) / rise
+    return found

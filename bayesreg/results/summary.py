@@ -1,0 +1,239 @@
+"""What can be done with any frame of draws: tables, a verdict, probabilities and derived quantities."""
+
+import copy
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+import pandas as pd
+
+from bayesreg.errors import ModelError, Notes
+from bayesreg.io.inputs import inputs_of
+from bayesreg.io.tables import as_frame, unambiguous
+from bayesreg.options import TableOptions, read_table_options
+from bayesreg.posterior import convergence, queries
+from bayesreg.posterior.draws import BOOKKEEPING, by_chain, chain_order, flattened
+from bayesreg.posterior.queries import Probability
+from bayesreg.posterior.tables import Builder, PosteriorTables, Tables
+from bayesreg.report import html, text
+from bayesreg.report.plots import kinds
+from bayesreg.report.plots.traces import Traces
+from bayesreg.results.by_groups import ByGroups, group_columns, unstacked
+from bayesreg.results.exports import Exports
+from bayesreg.runtime.arrays import Floats, Ints
+lazy from bayesreg.report.plots.figure import Figure
+
+
+class Summary(Exports):
+    """Draws with their tables. Printing it gives the report."""
+
+    independent = False
+    """Whether the draws are exact and independent, and so need no test of convergence."""
+    divergences = 0
+    _source: Summary | None = None
+    """The result that these draws were taken from, which knows more of them than they show."""
+
+    def __init__(self, draws: pd.DataFrame | None, table_options: TableOptions, notes: Notes) -> None:
+        self._draws, self.table_options, self.notes = draws, table_options, notes
+        self.derived: dict[str, str] = {}
+        self._inputs = inputs_of(draws)
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """The draws themselves, which nothing may change."""
+        if self._draws is None:
+            raise ModelError("This fit has no posterior. Fit it with bayes=True.")
+        return self._draws
+
+    @property
+    def outpost(self) -> pd.DataFrame:
+        """The draws: `Iteration`, `Chain`, a column per parameter, `LogLike` and `LogPost`."""
+        return self.draws.copy()
+
+    @functools.cached_property
+    def chains(self) -> dict[str, Floats]:
+        """Each parameter's draws, with a row per chain."""
+        return by_chain(self.draws, self._order)
+
+    @functools.cached_property
+    def _order(self) -> Ints:
+        """The positions of each chain's rows in the draws."""
+        return chain_order(self.draws)
+
+    @functools.cached_property
+    def tables(self) -> Tables:
+        """Each table of the report as an unrounded DataFrame, under SAS's ODS name."""
+        return Tables(self._builders())
+
+    def _builders(self) -> dict[str, Builder]:
+        builders = PosteriorTables(self.chains, self.table_options, self._tail_indices).builders()
+        return builders | {"Convergence": lambda: convergence.table(self.chains)}
+
+    @functools.cached_property
+    def _tail_indices(self) -> Mapping[str, float]:
+        """The order from which theory shows a parameter's moments to be infinite."""
+        return self._source._tail_indices if self._source else {}
+
+    def _complaints(self) -> list[str]:
+        measured = self.tables["Convergence"]
+        undefined = [name for name in self.derived if measured.loc[name].isna().any()]  # A condition never met, say.
+        found = convergence.complaints(measured.drop(undefined), self.divergences)
+        return found or (self._source._complaints() if self._source else [])
+
+    @functools.cached_property
+    def verdict(self) -> str:
+        """One line on convergence."""
+        if self._draws is None:
+            return ""
+        if self.independent:
+            return "Converged: the draws are exact and independent."
+        if complaints := self._complaints():
+            advice = "Do not rely on these results. Raise nmc and nbi, or use stronger priors."
+            verdict = f"NOT CONVERGED: {'; '.join(complaints)}. {advice}"
+            outdated = self._unconverged_notes() - {verdict}
+            self.notes[:] = [note for note in self.notes if note not in outdated]
+            self.notes.add(verdict)
+            return verdict
+        measured = self.tables["Convergence"]
+        least = measured[["BulkESS", "TailESS"]].min(axis=None)
+        most = measured["Rhat"].max()
+        return f"Converged: R-hat is at most {most:.3f}, and the bulk and tail ESS at least {least:,.0f}."
+
+    def _unconverged_notes(self) -> set[str]:
+        return {note for note in self.notes if note.startswith("NOT CONVERGED")}
+
+    @property
+    def converged(self) -> bool:
+        """Every R-hat is under 1.01, the bulk and tail ESS are at least 400, and no trajectory diverged."""
+        return self.draws is not None and self.verdict.startswith("Converged")
+
+    def _judged(self) -> Self:
+        """Warn now if the chains have not converged. Where they plainly have, the exact measures can wait."""
+        if (
+            self._draws is not None
+            and not self.independent
+            and (self.divergences or not convergence.plainly_converged(self.chains))
+        ):
+            _ = self.verdict
+        return self
+
+    def prob(self, expr: str) -> Probability:
+        """The posterior probability of a condition such as "x > 0", with its Monte Carlo error as `.mcse`."""
+        return queries.probability(self.draws, expr, self.independent, self._order)
+
+    def derive(self, /, **expressions: str) -> Self:
+        """A result with more columns, as in `derive(HR="exp(trt)")`. An expression may use those before it."""
+        draws = self.draws.copy()
+        for name, expression in expressions.items():
+            if name in draws or name in BOOKKEEPING:
+                raise ModelError(f"The name {name} is taken in the draws. Choose another name.")
+            draws.insert(
+                list(draws).index("LogLike") if "LogLike" in draws else draws.shape[1],
+                name,
+                queries.derived(draws, expression),
+            )
+        new = self._with_draws(draws)
+        new.derived = self.derived | expressions
+        return new
+
+    def _with_draws(self, draws: pd.DataFrame) -> Self:
+        """A copy with nothing cached."""
+        new = copy.copy(self)
+        for name in list(vars(new)):
+            if isinstance(getattr(type(new), name, None), functools.cached_property):
+                del vars(new)[name]
+        new._draws, new.notes = draws, Notes(self.notes, self.notes.quiet)
+        return new
+
+    def plot(
+        self,
+        kind: str = "panel",
+        parameters: str | Sequence[str] | None = None,
+        by_chain: bool = False,
+        alpha: float = 0.05,
+        **own: Any,
+    ) -> Figure:
+        """A matplotlib figure. A notebook displays it; in a script, call its `show()` or `savefig(path)`.
+
+        Parameters
+        ----------
+        kind
+            `panel`, `trace`, `autocorr`, `density`, `intervals`, `pairs`, `bgr`, `quantiles`, `prior`, `logpost`, or
+            one of the model's own.
+        parameters
+            Names, or terms such as a factor's. By default, as many as fit one figure.
+        by_chain
+            Draw each chain apart.
+        alpha
+            Intervals hold 1 - alpha of the posterior.
+        own
+            The kind's own options, such as `lags` for `autocorr`.
+        """
+        given = {"parameters": parameters, "by_chain": by_chain, "alpha": alpha, **own}
+        return kinds.draw(self._own_plots(), self._traces, kind, given)
+
+    def _traces(self) -> Traces:
+        return Traces.of(self.draws)
+
+    def _own_plots(self) -> dict[str, Callable[..., Any]]:
+        """A subclass's further kinds of plot. Each takes the keywords that the user gave, and returns a figure."""
+        return {}
+
+    def _printed(self) -> dict[str, pd.DataFrame]:
+        return {name: self.tables[name] for name in self.tables if name != "Convergence" or not self.independent}
+
+    def __str__(self) -> str:
+        return text.render(self._printed(), self.verdict, self.notes)
+
+    __repr__ = __str__
+
+    def _repr_html_(self) -> str:
+        return html.render(self._printed(), self.verdict, self.notes)
+
+
+def frame_of_draws(draws: Any) -> pd.DataFrame:
+    """Draws given as a result, a frame or a file's path."""
+    if isinstance(draws, Summary):
+        return draws.draws
+    given = unambiguous(as_frame(draws))
+    frame = flattened(given).copy()
+    frame.attrs = {"inputs": inputs} if (inputs := inputs_of(given)) else {}
+    return frame
+
+
+def summarize(draws: Any, **table_options: Any) -> Any:
+    """The tables of draws: a frame, a file or a result. It takes `diagnostics`, `statistics`, `alpha` and `percent`.
+
+    It returns a `Summary` or, for the draws of `by=`, a `ByGroups` of them.
+    """
+    options = read_table_options(table_options)
+    source = _source_of(draws)
+    if not isinstance(source, ByGroups):
+        return _summary(source, options)
+    return source._with(source._each(lambda group: _summary(group, options)), source._meanings, brief=False)
+
+
+def prob(draws: Any, expr: str) -> Any:
+    """The probability of a condition, such as "x > 0", in draws or their file. For those of `by=`, a table of them."""
+    source = _source_of(draws)
+    return queries.probability(source, expr) if isinstance(source, pd.DataFrame) else source.prob(expr)
+
+
+def _source_of(draws: Any) -> Summary | ByGroups[Summary] | pd.DataFrame:
+    if isinstance(draws, Summary | ByGroups):
+        return draws
+    frame = frame_of_draws(draws)
+    if not (by := group_columns(frame)):
+        return frame
+    frames, meanings = unstacked(frame, by)
+    groups = {key: Summary(own, TableOptions(), Notes(quiet=True)) for key, own in frames.items()}
+    return ByGroups(by, groups, Notes(), meanings=meanings)
+
+
+def _summary(source: Summary | pd.DataFrame, options: TableOptions) -> Summary:
+    if isinstance(source, pd.DataFrame):
+        return Summary(source, options, Notes())._judged()
+    summary = Summary(source.draws, options, Notes(source.notes))
+    summary._source, summary.derived, summary._inputs = source, source.derived, source._inputs
+    summary.independent, summary.divergences = source.independent, source.divergences
+    return summary._judged()

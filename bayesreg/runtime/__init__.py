@@ -1,0 +1,1 @@
+"""What any numerical program needs: compilation, threads, random streams, limits and progress."""

@@ -1,0 +1,76 @@
+"""Threads for kernels that release the GIL. How work is split never depends on the number of threads."""
+
+import contextlib
+import functools
+import os
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from bayesreg.errors import ModelError
+
+_local = threading.local()
+_lock = threading.Lock()
+_blas: dict[str, Any] = {"users": 0}
+
+
+def thread_count() -> int:
+    """The `BAYESREG_THREADS` environment variable, or else the cores that this process may use."""
+    setting = os.environ.get("BAYESREG_THREADS")
+    if not setting:
+        return os.process_cpu_count() or 1
+    if not setting.isdecimal() or int(setting) < 1:
+        raise ModelError(f"BAYESREG_THREADS must be a positive whole number, not {setting!r}.")
+    return int(setting)
+
+
+@functools.cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """A forked child has none of its parent's threads, so `process` gives it a pool of its own."""
+    return ThreadPoolExecutor(threads, "bayesreg")
+
+
+@contextlib.contextmanager
+def serial() -> Iterator[None]:
+    """Within this block `spread` stays on the calling thread, because the other cores already have work."""
+    before, _local.serial = getattr(_local, "serial", False), True
+    try:
+        yield
+    finally:
+        _local.serial = before
+
+
+def spread[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`function` of each item, in order, computed on all cores."""
+    tasks = list(items)
+    if len(tasks) < 2 or getattr(_local, "serial", False) or thread_count() == 1:
+        return [function(task) for task in tasks]
+    # Libraries silence warnings with `catch_warnings`. Threads that overlap in it would leave them silenced for good.
+    with warnings.catch_warnings():
+        return list(_pool(thread_count(), os.getpid()).map(serial()(lambda task: function(task)), tasks))
+
+
+@functools.cache
+def _controller() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found.)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextlib.contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread: its own would compete with ours, and make rounding depend on their number."""
+    with _lock:
+        if not _blas["users"]:
+            _blas["limit"] = _controller().limit(limits=1, user_api="blas")
+        _blas["users"] += 1
+    try:
+        yield
+    finally:
+        with _lock:
+            _blas["users"] -= 1
+            if not _blas["users"]:
+                _blas["limit"].restore_original_limits()
