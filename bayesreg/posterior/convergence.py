@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,25 +11,28 @@ from scipy import special
 from bayesreg.errors import listing
 from bayesreg.runtime.arrays import Floats
 from bayesreg.runtime.parallel import spread
+from bayesreg.thresholds import ALIKE_QUARTERS, FEW, LEAST_ESS, MOST_RHAT, PLAINLY_ENOUGH_ESS, QUICK_ESS_MARGIN
 lazy from bayesreg.posterior.arviz_measures import array_stats
 
-MOST_RHAT, LEAST_ESS = 1.01, 400
-"""The limits that Vehtari and others (2021) recommend."""
-FEW = 50
-"""Those limits hold for each of this many quantities. Of more, one in this many may miss them by chance."""
 _LOG_ESS_ERROR = 0.25
 """The standard error of a log ESS near the limit, as measured on autoregressions."""
 
 
-def measures(chains: Floats) -> tuple[float, float, float]:
-    """R-hat, bulk ESS and tail ESS. All are NaN for draws that are too few, constant, or not finite."""
+class Measures(NamedTuple):
+    rhat: float = math.nan
+    bulk_ess: float = math.nan
+    tail_ess: float = math.nan
+
+
+def measures(chains: Floats) -> Measures:
+    """All are NaN for draws that are too few, constant, or not finite."""
     half = chains.shape[1] // 2
     if half < 4 or not np.isfinite(chains).all() or not np.ptp(chains) > 0:
-        return math.nan, math.nan, math.nan
+        return Measures()
     several = chains if len(chains) > 1 else np.vstack([chains[0, :half], chains[0, -half:]])
     with np.errstate(all="ignore"):
         tail = array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
-        return float(array_stats.rhat(several)), float(array_stats.ess(chains, method="bulk")), float(tail)
+        return Measures(float(array_stats.rhat(several)), float(array_stats.ess(chains, method="bulk")), float(tail))
 
 
 def table(chains: Mapping[str, Floats]) -> pd.DataFrame:
@@ -38,13 +42,33 @@ def table(chains: Mapping[str, Floats]) -> pd.DataFrame:
     return frame
 
 
+class BatchMeans(NamedTuple):
+    """Quick measures of each quantity: its ESS, and the share of its variance that lies between parts of chains."""
+
+    ess: Floats
+    between: Floats
+
+
+def batch_size(n: int) -> int:
+    return max(int(math.sqrt(n) / 2), 1)
+
+
+def batch_means(means: Floats, variance: Floats, batch: int, parts: int) -> BatchMeans:
+    """`means` has a row for each quantity, with those of its batches in order. They make up `parts` equal parts."""
+    count = means.shape[1]
+    deviations = means - means.sum(axis=1, keepdims=True) / count
+    of_parts = deviations.reshape(len(means), parts, -1).sum(axis=2) * (parts / count)
+    ess = count * variance / np.maximum(np.vecdot(deviations, deviations) / count, variance / batch)
+    return BatchMeans(ess, np.vecdot(of_parts, of_parts) / (parts * variance))
+
+
 def rough_ess(chains: Floats) -> float:
-    """A quick, cautious stand-in for the smaller of the two ESS, from batch means of three quantiles' indicators.
+    """A quick, cautious estimate of the smaller of the two ESS, from batch means of three quantiles' indicators.
 
     It is 0 when parts of the chains differ in a way that could raise R-hat. It only ever spares the real measures.
     """
     count, n = chains.shape
-    batch = int(math.sqrt(n) / 2)
+    batch = batch_size(n)
     if batch < 10 or not np.isfinite(chains).all():
         return 0.0
     batches = chains[:, : n // (4 * batch) * 4 * batch].reshape(-1, batch)
@@ -52,23 +76,26 @@ def rough_ess(chains: Floats) -> float:
     cuts = some[[len(some) // 20, len(some) // 2, -len(some) // 20]]
     shares = (batches <= cuts[:, None, None]).sum(axis=2, dtype=np.uint32) / batch
     mean = shares.sum(axis=1) / len(batches)
-    variance, deviations = mean * (1 - mean), shares - mean[:, None]
-    parts = deviations.reshape(3, 4 * count, -1).sum(axis=2) * (4 * count / len(batches))
-    if not variance.all() or (np.vecdot(parts, parts) > 0.006 * 4 * count * variance).any():
+    variance = mean * (1 - mean)
+    if not variance.all():
         return 0.0
-    between = np.vecdot(deviations, deviations) / len(batches)
-    ess = float((len(batches) * variance / np.maximum(between, variance / batch)).min())
+    quick = batch_means(shares, variance, batch, parts=4 * count)
+    if (quick.between > ALIKE_QUARTERS).any():
+        return 0.0
+    ess = float(quick.ess.min())
     return ess if ess > 4 * len(batches) else 0.0  # Otherwise the correlation may outlast a batch, which hides it.
 
 
 def least_ess(chains: Floats, enough: float) -> float:
     """The smaller of the bulk and tail ESS, or a rough value of it where that is well above `enough`."""
-    rough = rough_ess(chains)
-    return rough if rough > 1.4 * enough else float(np.nan_to_num(np.min(measures(chains)[1:])))
+    if (rough := rough_ess(chains)) > QUICK_ESS_MARGIN * enough:
+        return rough
+    exact = measures(chains)
+    return float(np.nan_to_num(np.minimum(exact.bulk_ess, exact.tail_ess)))
 
 
 def plainly_converged(chains: Mapping[str, Floats]) -> bool:
-    return all(rough_ess(values) > 2.5 * LEAST_ESS for values in chains.values())
+    return all(rough_ess(values) > PLAINLY_ENOUGH_ESS for values in chains.values())
 
 
 def limits_for_worst(count: int) -> tuple[float, float]:

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import fft, special
 lazy from scipy.integrate import simpson
 
@@ -95,8 +96,8 @@ def gelman_rubin(chains: Floats, alpha: float) -> tuple[float, float]:
     within, between = (n - 1) / n, (1 + 1 / m) * squares.sum() / (m - 1)
     noise = variances.var(ddof=1) / m
     cross = 2 * within * (1 + 1 / m) * np.cov(variances, squares)[0, 1] / m
-    spread = max(within**2 * noise + 2 * between**2 / (m - 1) + cross, 0.0) / (2 * (within + between) ** 2)
-    correction = (1 + 3 * spread) / (1 + spread)  # (d + 3) / (d + 1), where d is 1 / spread.
+    inverse_df = max(within**2 * noise + 2 * between**2 / (m - 1) + cross, 0.0) / (2 * (within + between) ** 2)
+    correction = (1 + 3 * inverse_df) / (1 + inverse_df)  # (d + 3) / (d + 1), where d is 1 / inverse_df.
     most = special.fdtri(m - 1, 2 / max(noise, 1e-9), 1 - alpha / 2)
     return math.sqrt(correction * (within + between)), math.sqrt(correction * (within + most * between))
 
@@ -166,7 +167,7 @@ def raftery_lewis(
     return math.nan, math.nan
 
 
-def _first_order(states: np.ndarray) -> bool:
+def _first_order(states: NDArray[np.uint8]) -> bool:
     """Whether BIC prefers a first-order Markov chain to a second-order one, for rows of 0 and 1."""
     codes = 4 * states[:, :-2] + 2 * states[:, 1:-1] + states[:, 2:]
     triples = np.bincount(codes.ravel(), minlength=8).reshape(2, 2, 2)

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import special
-lazy from scipy import ndimage
 
 from bayesreg.errors import ModelError
 from bayesreg.runtime.arrays import Floats
+lazy from bayesreg.posterior.arviz_measures import array_stats
 
 _POINTS = 2048
 
@@ -34,7 +34,7 @@ def kernel(a: Floats, b: Floats) -> Overlap:
     """
     positive = min(a.min(), b.min()) > 0
     samples = [np.log(a), np.log(b)] if positive else [a, b]
-    width, centre = max((10 * _spread(sample), float(np.median(sample))) for sample in samples)
+    width, centre = max((10 * _robust_sd(sample), float(np.median(sample))) for sample in samples)
     fits = [_smoothed(np.arcsinh((sample - centre) / width)) for sample in samples]
     t = np.union1d(fits[0][0], fits[1][0])
     f, g = (np.interp(t, *fit, left=0, right=0) for fit in fits)
@@ -45,7 +45,7 @@ def kernel(a: Floats, b: Floats) -> Overlap:
         return Overlap(x, f / slope, g / slope, float(coefficient))
 
 
-def _spread(sample: Floats) -> float:
+def _robust_sd(sample: Floats) -> float:
     """The SD, or that of a normal distribution with the same quartiles if it is less."""
     lower, upper = np.quantile(sample, [0.25, 0.75])
     with np.errstate(over="ignore"):
@@ -53,21 +53,17 @@ def _spread(sample: Floats) -> float:
 
 
 def _smoothed(sample: Floats) -> tuple[Floats, Floats]:
-    bandwidth = 0.9 * _spread(sample) * len(sample) ** -0.2
+    bandwidth = 0.9 * _robust_sd(sample) * len(sample) ** -0.2
     lower, upper = np.quantile(sample, [1e-4, 1 - 1e-4], method="nearest") + np.array([-5, 5]) * bandwidth
     bins = int(np.clip(4 * (upper - lower) / bandwidth, _POINTS, 2**16))
     return kernel_density(sample, lower, upper, bandwidth, bins)
 
 
 def kernel_density(sample: Floats, lower: float, upper: float, bandwidth: float, bins: int) -> tuple[Floats, Floats]:
-    """A Gaussian kernel estimate at the bins' centres, reflected at the ends so that a bound is not smoothed over.
-
-    Filtering a histogram takes one pass over the draws, where `scipy.stats.gaussian_kde` takes one for each point.
-    """
-    counts, edges = np.histogram(sample, np.linspace(lower, upper, bins + 1))
-    step = (upper - lower) / bins
-    density = ndimage.gaussian_filter1d(counts / (len(sample) * step), bandwidth / step, mode="reflect", truncate=6)
-    return edges[:-1] + step / 2, density
+    """ArviZ's estimate between two limits, reflected there so that a bound is not smoothed over."""
+    inside = sample[(sample >= lower) & (sample <= upper)]
+    x, density, _ = array_stats.kde(inside, grid_len=bins, bw=float(bandwidth), custom_lims=(lower, upper))
+    return x, density * len(inside) / len(sample)
 
 
 def binned(a: Floats, b: Floats) -> Overlap:

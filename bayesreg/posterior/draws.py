@@ -5,7 +5,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayesreg.errors import ModelError, listing
-from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.arrays import Floats, Ints
 
 BOOKKEEPING = ("Iteration", "Chain", "LogLike", "LogPost")
 
@@ -40,7 +40,7 @@ def _label(column: object) -> str:
     return ", ".join(map(str, column)) if isinstance(column, tuple) else str(column)
 
 
-def chain_order(frame: pd.DataFrame, ragged: bool = False) -> np.ndarray:
+def chain_order(frame: pd.DataFrame, ragged: bool = False) -> Ints:
     """Row positions, with a row for each chain, in order of iteration. With `ragged`, unequal chains go end to end."""
     if not len(frame):
         raise ModelError("There are no draws.")
@@ -73,7 +73,7 @@ def numbers(column: pd.Series) -> Floats:
     return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
 
 
-def by_chain(frame: pd.DataFrame, order: np.ndarray | None = None) -> dict[str, Floats]:
+def by_chain(frame: pd.DataFrame, order: Ints | None = None) -> dict[str, Floats]:
     """Each parameter's draws, with a row per chain. `order` is `chain_order`, if it is known."""
     order = chain_order(frame) if order is None else order
     chains = {}

@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesreg.errors import listing
 from bayesreg.runtime.arrays import Floats
+from bayesreg.thresholds import LEAST_DRAWS_FOR_TAILS, NO_MEAN_SHAPE, NO_SD_SHAPE
 
 ESTIMATE_COLUMNS = ["Mean", "StdDev", "P50", "Lower", "Upper", "HPDLower", "HPDUpper"]
 
@@ -37,17 +38,17 @@ def apparent_tail_index(ordered: Floats) -> Floats:
     """1 or 2 where the draws' tail is plainly too heavy for a mean, or for an SD. Otherwise infinity.
 
     The tail's shape (1 over its index) must be large among the root-n farthest draws on a side, and stay so among the
-    farthest fifth of those. Fewer draws need a larger shape, and under 1,000 show nothing.
+    farthest fifth of those. Fewer draws need a larger shape.
     """
     rows, n = ordered.shape
-    if n < 1000:
+    if n < LEAST_DRAWS_FOR_TAILS:
         return np.full(rows, np.inf)
     k, middle = min(n // 50, math.isqrt(n)), ordered[:, n // 2, None]
     with np.errstate(all="ignore"):
         logs = np.log([ordered[:, : -k - 2 : -1] - middle, middle - ordered[:, : k + 1]])
         shape = np.fmax.reduce(np.minimum(_tail_shape(logs, k, 1.0), _tail_shape(logs, k // 5, 1.6)))
     shape /= max(1.0, 0.8 + 2 / math.sqrt(k))
-    return np.where(shape > 0.8, 1.0, np.where(shape > 0.45, 2.0, np.inf))
+    return np.where(shape > NO_MEAN_SHAPE, 1.0, np.where(shape > NO_SD_SHAPE, 2.0, np.inf))
 
 
 def _tail_shape(logs: Floats, k: int, allowance: float) -> Floats:

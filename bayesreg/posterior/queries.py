@@ -5,7 +5,7 @@ import functools
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,11 @@ from bayesreg.design.expressions import syntax_tree
 from bayesreg.errors import ModelError, unknown
 from bayesreg.posterior.diagnostics import cautious_correlation_time
 from bayesreg.posterior.draws import chain_order, numbers
+from bayesreg.runtime.arrays import Bools, Floats, Ints
 
 _FROM_NUMPY = ("exp", "expm1", "log", "log1p", "log2", "log10", "sqrt", "abs", "sign", "where")
-FUNCTIONS: dict[str, Callable[..., Any]] = {
+_EXTREMES = ("max", "maximum", "min", "minimum")
+FUNCTIONS: dict[str, Callable[..., Floats]] = {
     **{name: getattr(np, name) for name in _FROM_NUMPY},
     **dict.fromkeys(("max", "maximum"), lambda *values: functools.reduce(np.maximum, values)),
     **dict.fromkeys(("min", "minimum"), lambda *values: functools.reduce(np.minimum, values)),
@@ -34,7 +36,7 @@ class MonteCarlo(float):
 
     mcse: float
 
-    def __new__(cls, value: float, mcse: float = math.nan) -> Any:
+    def __new__(cls, value: float, mcse: float = math.nan) -> Self:
         number = super().__new__(cls, value)
         number.mcse = mcse
         return number
@@ -67,16 +69,18 @@ class _Evaluator:
         with np.errstate(all="ignore"):
             self.values = np.broadcast_to(self.visit(tree.body), len(frame))
 
-    def visit(self, node: ast.AST) -> Any:
+    def visit(self, node: ast.AST) -> Floats | Bools:
         if isinstance(node, ast.Name | ast.Call | ast.Subscript | ast.Attribute):
             name = self.quoted.get(ast.unparse(node), ast.unparse(node))
             if name in self.names:
                 return self.column(name)
         match node:
             case ast.Constant(value=int() | float() as value):
-                return np.float64(value)
-            case ast.UnaryOp(op=ast.USub() | ast.UAdd() as op, operand=operand):
-                return self.number(operand) * (-1 if isinstance(op, ast.USub) else 1)
+                return np.array(value, float)
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return -self.number(operand)
+            case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+                return self.number(operand)
             case ast.UnaryOp(op=ast.Not() | ast.Invert(), operand=operand):
                 return ~self.condition(operand)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _ARITHMETIC:
@@ -91,14 +95,7 @@ class _Evaluator:
                     np.logical_and, (_COMPARISONS[type(op)](*sides[k : k + 2]) for k, op in enumerate(ops))
                 )
             case ast.Call(func=function, args=arguments, keywords=[]):
-                name = ast.unparse(function).removeprefix("np.")
-                if name not in FUNCTIONS:
-                    raise unknown("function", name, FUNCTIONS)
-                if not arguments or len(arguments) != getattr(
-                    FUNCTIONS[name], "nin", 3 if name == "where" else len(arguments)
-                ):
-                    raise ModelError(f"{name}() has the wrong number of arguments in {self.text!r}.")
-                return FUNCTIONS[name](*map(self.number, arguments))
+                return self.call(ast.unparse(function).removeprefix("np."), arguments)
             case ast.Name() | ast.Subscript() | ast.Attribute():
                 error = unknown("parameter", self.quoted.get(ast.unparse(node), ast.unparse(node)), self.frame.columns)
                 raise ModelError(f"{error} Put an odd name in `backticks`.")
@@ -109,21 +106,29 @@ class _Evaluator:
             "and, or, not, and functions such as exp."
         )
 
-    def column(self, name: str) -> Any:
+    def call(self, name: str, arguments: list[ast.expr]) -> Floats:
+        if name not in FUNCTIONS:
+            raise unknown("function", name, FUNCTIONS)
+        wanted = 3 if name == "where" else 1
+        if len(arguments) < wanted or (len(arguments) > wanted and name not in _EXTREMES):
+            raise ModelError(f"{name}() has the wrong number of arguments in {self.text!r}.")
+        return FUNCTIONS[name](*map(self.number, arguments))
+
+    def column(self, name: str) -> Floats | Bools:
         self.used.append(name)
         values = self.frame[name]
         return values.to_numpy() if values.dtype == bool else numbers(values)
 
-    def number(self, node: ast.AST) -> Any:
+    def number(self, node: ast.AST) -> Floats:
         return np.asarray(self.visit(node), float)
 
-    def defined(self, node: ast.AST) -> Any:
+    def defined(self, node: ast.AST) -> Floats:
         values = self.number(node)
         if count := np.isnan(values).sum():
             raise ModelError(f"In {self.text!r}, a side of a comparison is missing or undefined in {count:,} draws.")
         return values
 
-    def condition(self, node: ast.AST) -> Any:
+    def condition(self, node: ast.AST) -> Bools:
         values = self.visit(node)
         if values.dtype != bool and not (isinstance(node, ast.Name) and np.isin(values, (0, 1)).all()):
             raise ModelError(
@@ -137,7 +142,7 @@ def names_used(frame: pd.DataFrame, text: str) -> list[str]:
     return list(dict.fromkeys(_Evaluator(frame, text).used))
 
 
-def derived(frame: pd.DataFrame, text: str) -> np.ndarray:
+def derived(frame: pd.DataFrame, text: str) -> Floats:
     """The expression's value in each draw."""
     values = _Evaluator(frame, text).values.astype(float)
     if count := np.isnan(values).sum():
@@ -145,9 +150,7 @@ def derived(frame: pd.DataFrame, text: str) -> np.ndarray:
     return values
 
 
-def probability(
-    frame: pd.DataFrame, text: str, independent: bool = False, order: np.ndarray | None = None
-) -> Probability:
+def probability(frame: pd.DataFrame, text: str, independent: bool = False, order: Ints | None = None) -> Probability:
     """The share of draws in which a condition holds. `order` is `chain_order`, if it is known."""
     evaluator, order = _Evaluator(frame, text), chain_order(frame, ragged=True) if order is None else order
     holds = evaluator.values

@@ -26,10 +26,8 @@ def table(ranks: Floats, labels: pd.Index, alpha: float) -> pd.DataFrame:
     rows, step = [], max(_BLOCK // ranks.shape[1], 1)
     for start in range(0, len(ranks), step):
         ordered = np.sort(ranks[start : start + step], axis=1)
-        spreads = ordered.std(axis=1, ddof=1) if ordered.shape[1] > 1 else np.full(len(ordered), np.nan)
-        rows.append(
-            np.column_stack([ordered.mean(axis=1), spreads, quantiles(ordered, [0.5]), intervals(ordered, alpha)])
-        )
+        sd = ordered.std(axis=1, ddof=1) if ordered.shape[1] > 1 else np.full(len(ordered), np.nan)
+        rows.append(np.column_stack([ordered.mean(axis=1), sd, quantiles(ordered, [0.5]), intervals(ordered, alpha)]))
     frame = estimate_table(np.vstack(rows), labels, "Ranks (1 is the Smallest)")
     for name, end in (("ProbFirst", ranks.min(axis=0)), ("ProbLast", ranks.max(axis=0))):
         there = ranks == end

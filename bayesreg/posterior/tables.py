@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -87,17 +86,26 @@ class PosteriorTables:
     def moments(self) -> Floats:
         return estimates.moments(self.ordered, self.tail_index)
 
-    def _table(self, rows: Any, columns: Sequence[str], title: str, note: str = "") -> pd.DataFrame:
+    @property
+    def sd(self) -> Floats:
+        _, sd = self.moments.T
+        return sd
+
+    def _table(
+        self, rows: Floats | Sequence[object], columns: Sequence[str], title: str, note: str = ""
+    ) -> pd.DataFrame:
         table = pd.DataFrame(rows, self.index, columns)
         table.attrs = {"title": title, "note": note.strip()}
         return table
 
-    def _each(self, function: Callable[[Floats], Any], blank: Any) -> list[Any]:
+    def _each[T](self, function: Callable[[Floats], T], blank: T) -> list[T]:
         return [function(values) if np.isfinite(values).all() else blank for values in self.chains.values()]
 
     @property
     def _worst_chain(self) -> str:
-        return f"Each row is for the worst of the {self.count} chains, and p allows for that choice." * (self.count > 1)
+        if self.count == 1:
+            return ""
+        return f"Each row is for the worst of the {self.count} chains, and p allows for that choice."
 
     def summaries(self) -> pd.DataFrame:
         percent = self.options.percent
@@ -123,7 +131,7 @@ class PosteriorTables:
                 f"The Corr and Cov tables are for up to {limits.SQUARE_TABLE:,} parameters, not {len(self.index):,}. "
                 "Leave them out with statistics=['summary', 'interval'], or choose fewer columns."
             )
-        finite = np.where(np.isnan(self.moments[:, 1]), np.nan, 1.0)
+        finite = np.where(np.isnan(self.sd), np.nan, 1.0)
         with np.errstate(all="ignore"):
             deviations = self._pooled()
             deviations -= np.nan_to_num(self.moments[:, :1])
@@ -165,9 +173,10 @@ class PosteriorTables:
             lambda v: diagnostics.raftery_lewis(v, quantile, accuracy, probability, epsilon), (np.nan, np.nan)
         )
         note = f"Quantile={quantile:g} Accuracy=+/-{accuracy:g} Probability={probability:g} Epsilon={epsilon:g}."
-        note += f" It needs at least {minimum:,} draws." * (self.count * self.length < minimum)
-        rows = [(burn, total, minimum, total / minimum) for burn, total in rows]
-        table = self._table(rows, ["BurnIn", "Total", "Minimum", "Dependence"], "Raftery-Lewis Diagnostics", note)
+        if self.count * self.length < minimum:
+            note += f" It needs at least {minimum:,} draws."
+        full = [(burn, total, minimum, total / minimum) for burn, total in rows]
+        table = self._table(full, ["BurnIn", "Total", "Minimum", "Dependence"], "Raftery-Lewis Diagnostics", note)
         return table.astype({"BurnIn": "Int64", "Total": "Int64"})
 
     def heidelberger(self, salpha: float, halpha: float, eps: float) -> pd.DataFrame:
@@ -175,7 +184,7 @@ class PosteriorTables:
         columns = ["Statistic", "p", "Stationary", "Discarded", "HalfWidth", "Mean", "RelativeHalfWidth", "Precise"]
         table = self._table(rows, columns, "Heidelberger-Welch Diagnostics", self._worst_chain)
         table = table.astype({"Stationary": "boolean", "Discarded": "Int64", "Precise": "boolean"})
-        table.loc[np.isnan(self.moments[:, 1]), columns[4:]] = np.nan
+        table.loc[np.isnan(self.sd), columns[4:]] = np.nan
         return table
 
     @functools.cached_property
@@ -187,6 +196,6 @@ class PosteriorTables:
         return self._table(rows, ["ESS", "CorrTime", "Efficiency"], "Effective Sample Sizes")
 
     def mcse(self) -> pd.DataFrame:
-        sd, ratio = self.moments[:, 1], np.sqrt(self._times / (self.count * self.length))
+        sd, ratio = self.sd, np.sqrt(self._times / (self.count * self.length))
         rows = np.column_stack([sd * ratio, sd, np.where(np.isnan(sd), np.nan, ratio)])
         return self._table(rows, ["MCSE", "StdDev", "Ratio"], "Monte Carlo Standard Errors")

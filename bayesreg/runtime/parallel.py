@@ -7,13 +7,19 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+
+lazy from threadpoolctl import ThreadpoolController
 
 from bayesreg.errors import ModelError
 
-_local = threading.local()
+
+class _ThisThread(threading.local):
+    serial = False
+
+
+_local = _ThisThread()
 _lock = threading.Lock()
-_blas: dict[str, Any] = {"users": 0}
+_blas_users, _blas_limit = 0, contextlib.ExitStack()
 
 
 def thread_count() -> int:
@@ -35,7 +41,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 @contextlib.contextmanager
 def serial() -> Iterator[None]:
     """Within this block `spread` stays on the calling thread, because the other cores already have work."""
-    before, _local.serial = getattr(_local, "serial", False), True
+    before, _local.serial = _local.serial, True
     try:
         yield
     finally:
@@ -45,7 +51,7 @@ def serial() -> Iterator[None]:
 def spread[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`function` of each item, in order, computed on all cores."""
     tasks = list(items)
-    if len(tasks) < 2 or getattr(_local, "serial", False) or thread_count() == 1:
+    if len(tasks) < 2 or _local.serial or thread_count() == 1:
         return [function(task) for task in tasks]
     # Libraries silence warnings with `catch_warnings`. Threads that overlap in it would leave them silenced for good.
     with warnings.catch_warnings():
@@ -53,9 +59,8 @@ def spread[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
 
 
 @functools.cache
-def _controller() -> Any:
+def _controller() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  (SciPy's own BLAS must be loaded to be found.)
-    from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
 
@@ -63,14 +68,15 @@ def _controller() -> Any:
 @contextlib.contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Hold BLAS to one thread: its own would compete with ours, and make rounding depend on their number."""
+    global _blas_users
     with _lock:
-        if not _blas["users"]:
-            _blas["limit"] = _controller().limit(limits=1, user_api="blas")
-        _blas["users"] += 1
+        if not _blas_users:
+            _blas_limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+        _blas_users += 1
     try:
         yield
     finally:
         with _lock:
-            _blas["users"] -= 1
-            if not _blas["users"]:
-                _blas["limit"].restore_original_limits()
+            _blas_users -= 1
+            if not _blas_users:
+                _blas_limit.close()

@@ -3,13 +3,12 @@
 import io
 import operator
 from types import LazyImportType
-from typing import Any
 
 import cloudpickle
 
 
 class _Pickler(cloudpickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> object:
         if isinstance(value, LazyImportType):
             return operator.getitem, ([value.resolve()], 0)
         return super().reducer_override(value)

@@ -4,7 +4,6 @@ import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
 
 lazy from tqdm import tqdm
 
@@ -23,7 +22,7 @@ def progress(total: int, wanted: bool, label: str = "Sampling") -> Iterator[Call
     The bar appears, and tqdm is imported, two seconds after the first call. What comes before that may be compilation.
     """
     began, done = 0.0, 0
-    bar: Any = None
+    bar: tqdm | None = None
 
     def tick(n: int) -> None:
         nonlocal began, done, bar

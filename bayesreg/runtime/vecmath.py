@@ -12,6 +12,9 @@ from scipy import special
 
 from bayesreg.runtime.jit import compiled_as, inline, on_first_compile
 
+type Values = Any
+"""One number in a kernel, and a number or an array in Python."""
+
 _LN2_HIGH, _LN2_LOW = 6.93147180369123816490e-01, 1.90821492927058770002e-10
 _ROUNDER = 1.5 * 2.0**52  # Adding it leaves the nearest integer in the low bits.
 _ROOT_HALF_BITS = 0x3FE6A09E667F3BCD
@@ -23,7 +26,7 @@ _STIRLING_SLOPES = tuple(-(13 - 2 * k) * term for k, term in enumerate(_STIRLING
 LOG_ROOT_2PI = 0.5 * math.log(2 * math.pi)
 
 
-def _erfcx_series(t: Any) -> Any:
+def _erfcx_series(t: Values) -> Values:
     x = 3.75 * (1 + t) / (1 - t)
     return (1 + 2 * x) * special.erfcx(x)
 
@@ -31,45 +34,45 @@ def _erfcx_series(t: Any) -> Any:
 _ERFCX_SERIES = tuple(chebyshev.cheb2poly(chebyshev.chebinterpolate(_erfcx_series, 21))[::-1].tolist())
 
 
-def where(condition: Any, yes: Any, no: Any) -> Any:
+def where(condition: Values, yes: Values, no: Values) -> Values:
     return np.where(condition, yes, no)
 
 
-def exp(x: Any) -> Any:
+def exp(x: Values) -> Values:
     return np.exp(x)
 
 
-def expm1(x: Any) -> Any:
+def expm1(x: Values) -> Values:
     return np.expm1(x)
 
 
-def log(x: Any) -> Any:
+def log(x: Values) -> Values:
     return np.log(x)
 
 
-def log1p(x: Any) -> Any:
+def log1p(x: Values) -> Values:
     return np.log1p(x)
 
 
-def log1p_unit(x: Any) -> Any:
+def log1p_unit(x: Values) -> Values:
     """log(1 + x) for x in [0, 1], which needs no range reduction."""
     return np.log1p(x)
 
 
-def erfcx(x: Any) -> Any:
+def erfcx(x: Values) -> Values:
     """exp(x^2) erfc(x) for x >= 0."""
     return special.erfcx(x)
 
 
-def _bits(x: Any) -> Any:
+def _bits(x: Values) -> Values:
     return np.float64(x).view(np.int64)
 
 
-def _from_bits(bits: Any) -> Any:
+def _from_bits(bits: Values) -> Values:
     return np.int64(bits).view(np.float64)
 
 
-def _horner(series: Any, x: Any) -> Any:
+def _horner(series: tuple[float, ...], x: Values) -> Values:
     return np.polyval(series, x)
 
 
@@ -108,7 +111,7 @@ def _where(condition: bool, yes: float, no: float) -> float:
     return yes if condition else no
 
 
-def _reduce(x: Any) -> Any:
+def _reduce(x: Values) -> tuple[Values, Values, Values]:
     """exp(x) as (1 + first) * second * third. Two powers of two reach subnormal numbers and infinity."""
     x = -750.0 if x < -750.0 else x
     x = 710.0 if x > 710.0 else x
@@ -167,7 +170,7 @@ def _erfcx(x: float) -> float:
 
 
 @inline
-def logistic_tails(x: Any) -> Any:
+def logistic_tails(x: Values) -> tuple[Values, Values, Values, Values]:
     """p = 1 / (1 + exp(-x)), 1 - p, and their logs."""
     small = exp(-abs(x))
     log_large, large = -log1p_unit(small), 1.0 / (1.0 + small)
@@ -181,7 +184,7 @@ def logistic_tails(x: Any) -> Any:
 
 
 @inline
-def normal_tails(x: Any) -> Any:
+def normal_tails(x: Values) -> tuple[Values, Values, Values, Values]:
     """The standard normal's log distribution function, log survival function, and density over each of the two."""
     scaled, bell = 0.5 * erfcx(abs(x) * 0.7071067811865476), exp(-0.5 * x * x)
     log_small, log_large = log(scaled) - 0.5 * x * x, log1p(-scaled * bell)
@@ -196,14 +199,14 @@ def normal_tails(x: Any) -> Any:
 
 
 @inline
-def _stirling(x: Any) -> Any:
+def _stirling(x: Values) -> tuple[Values, Values]:
     """What Stirling's formula leaves out of lgamma(x) for x >= 8, and its derivative."""
     u = 1.0 / x
     return u * _horner(_STIRLING_SERIES, u * u), u * u * _horner(_STIRLING_SLOPES, u * u)
 
 
 @inline
-def log_rising(r: Any, y: Any) -> Any:
+def log_rising(r: Values, y: Values) -> tuple[Values, Values]:
     """lgamma(r + y) - lgamma(r) - y log r, and its derivative by r. Both keep their accuracy as r grows."""
     big = r + 8.0
     (upper, upper_slope), (lower, lower_slope) = _stirling(big + y), _stirling(big)
@@ -215,14 +218,14 @@ def log_rising(r: Any, y: Any) -> Any:
 
 
 @inline
-def _four_steps(r: Any, y: Any) -> Any:
+def _four_steps(r: Values, y: Values) -> tuple[Values, Values]:
     a, b, c, d = y / r, y / (r + 1.0), y / (r + 2.0), y / (r + 3.0)
     slope = a / (r + y) + b / (r + y + 1.0) + c / (r + y + 2.0) + d / (r + y + 3.0)
     return (1.0 + a) * (1.0 + b) * (1.0 + c) * (1.0 + d), slope
 
 
 @inline
-def log_gamma_deficit(x: Any) -> Any:
+def log_gamma_deficit(x: Values) -> tuple[Values, Values]:
     """x log x - x - lgamma(x), and its derivative. Both keep their accuracy as x grows."""
     rest, rest_slope = _stirling(x + 8.0)
     u, growth = 1.0 / (x + 8.0), log1p(8.0 / x)

@@ -37,6 +37,7 @@ class Sampler(ABC):
     cost: float
     """Rough nanoseconds per iteration, the same on every machine."""
     least_batch: int = 1
+    """The fewest iterations that are worth a call of `advance`."""
     times: int = 1
     """Steps in each iteration."""
     independent: bool = False
@@ -63,6 +64,31 @@ class Sampler(ABC):
         """`n` iterations from `z`."""
 
 
+class Exact(Sampler, Space):
+    """A sampler of independent draws, whose coordinates are the parameters themselves."""
+
+    id, label = "conjugate", "Conjugate"
+    independent = True
+
+    def __init__(self, dim: int, cost: float) -> None:
+        self.space, self.dim, self.cost = self, dim, cost
+
+    @abstractmethod
+    def draw(self, n: int, rng: np.random.Generator) -> Floats:
+        """A row for each of `n` draws."""
+
+    def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
+        x = self.draw(n, rng)
+        logp, loglike = self.log_density(x)
+        return Steps(x, loglike, logp, np.array([n, 0.0]))
+
+    def parameters(self, z: Floats) -> tuple[Floats, Floats]:
+        return z, np.zeros(len(z))
+
+    def locate(self, x: Floats) -> Floats:
+        return x
+
+
 class Repeated(Sampler):
     """Several of a cheap sampler's steps to an iteration."""
 
@@ -70,12 +96,13 @@ class Repeated(Sampler):
         self.sampler, self.times, self.space = sampler, times, sampler.space
         self.id, self.label, self.cost = sampler.id, sampler.label, times * sampler.cost
         self.detail = ", ".join(filter(None, [sampler.detail, f"{times} steps an iteration"]))
-        self.least_batch = -(-sampler.least_batch // times)
+        self.least_batch = math.ceil(sampler.least_batch / times)
 
     def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
         z, loglike, logp, counts = self.sampler.advance(z, n * self.times, rng)
         kept = slice(self.times - 1, None, self.times)
-        return Steps(z[kept], loglike[kept], logp[kept], counts / [self.times, 1])
+        counts[ACCEPTED] /= self.times
+        return Steps(z[kept], loglike[kept], logp[kept], counts)
 
 
 def repeated(sampler: Sampler, times: float) -> Sampler:

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,10 @@ from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.parallel import spread
 from bayesreg.runtime.progress import progress
 from bayesreg.samplers.base import Sampler
+from bayesreg.targets.base import Space
 
 _BATCH_NANOSECONDS, _BATCH_NUMBERS = 2e8, 2_000_000
+"""The most time that a batch may take, and the most numbers that it may hold."""
 
 
 class Draws(NamedTuple):
@@ -63,17 +65,20 @@ class Run:
 
 @dataclass
 class Chains:
+    """Where each chain is, with its random stream, after `done` iterations."""
+
     sampler: Sampler
     z: list[Floats]
     streams: list[np.random.Generator]
     done: int = 0
 
     def advance(
-        self, n: int, thin: int, phase: int, tick: Callable[[int], Any], keep: bool = True
+        self, n: int, thin: int, phase: int, tick: Callable[[int], None], keep: bool = True
     ) -> tuple[Draws, Floats]:
         """`n` more iterations, keeping those whose number less `phase` is a multiple of `thin`; and their counts."""
         sampler, space = self.sampler, self.sampler.space
-        iteration = np.arange(self.done + 1 + (phase - self.done - 1) % thin, self.done + n * keep + 1, thin)
+        end, first_kept = self.done + n, self.done + 1 + (phase - self.done - 1) % thin
+        iteration = np.arange(first_kept, end + 1, thin) if keep else np.arange(0)
         shape = (len(self.z), len(iteration))
         width = space.parameters(self.z[0][None])[0].shape[1]
         draws = Draws(iteration, np.empty((*shape, width)), np.empty(shape), np.empty(shape))
@@ -91,7 +96,7 @@ class Chains:
                 draws.logpost[chain, first:last] = steps.logp[kept] - jacobian
             return steps.counts
 
-        counts, end = np.zeros(2), self.done + n
+        counts = np.zeros(2)
         while self.done < end:
             size = min(batch, end - self.done)
             counts += np.sum(spread(step, range(len(self.z))), axis=0)
@@ -101,7 +106,9 @@ class Chains:
 
 
 def check_size(model: Model, options: Options, iterations: int) -> None:
-    kept = options.nchain * (iterations + options.nbi * options.keep_burnin) // options.thin
+    if options.keep_burnin:
+        iterations += options.nbi
+    kept = options.nchain * iterations // options.thin
     limits.require_memory(kept * (model.width + 4), f"{kept:,} draws", "Lower nmc, or raise thin.")
 
 
@@ -110,17 +117,21 @@ def start(sampler: Sampler, model: Model, options: Options, seeds: np.random.See
     space, streams = sampler.space, [np.random.default_rng(seed) for seed in seeds.spawn(options.nchain)]
     points = []
     for chain, rng in enumerate(streams):
-        z = space.origin()
-        if chain and not sampler.independent:
-            z = (2 + (chain + 1) // 2) * rng.choice([-1.0, 1.0], space.dim) / max(1.0, space.dim / 9) ** 0.25
-            floor = space.log_density(np.zeros((1, space.dim)))[0][0] - 20 - z @ z
-            while not space.log_density(z[None])[0][0] > floor:  # Past a wall, or up a cliff.
-                z = 0.8 * z
+        z = _overdispersed(space, chain, rng) if chain and not sampler.independent else space.origin()
         values = options.initial[chain] if chain < len(options.initial) else {}
         if options.initialmle and not chain:
             values = model.ml_values() | values
         points.append(_place(z, values, sampler, model, chain) if values else z)
     return Chains(sampler, points, streams)
+
+
+def _overdispersed(space: Space, chain: int, rng: np.random.Generator) -> Floats:
+    """A random corner, drawn in until its density is not far below what a normal posterior would have there."""
+    z = (2 + (chain + 1) // 2) * rng.choice([-1.0, 1.0], space.dim) / max(1.0, space.dim / 9) ** 0.25
+    floor = space.log_density_at(np.zeros(space.dim)) - 20 - z @ z
+    while not space.log_density_at(z) > floor:
+        z = 0.8 * z
+    return z
 
 
 def _place(z: Floats, values: dict[str, float], sampler: Sampler, model: Model, chain: int) -> Floats:
@@ -130,7 +141,7 @@ def _place(z: Floats, values: dict[str, float], sampler: Sampler, model: Model, 
         if name not in names:
             raise unknown("parameter in initial:", name, names)
     z = sampler.space.locate(model.with_values(x[0], values))
-    if not (np.isfinite(z).all() and sampler.space.log_density(z[None])[0][0] > -np.inf):
+    if not (np.isfinite(z).all() and sampler.space.log_density_at(z) > -np.inf):
         raise ModelError(f"The posterior density is zero at the initial values of chain {chain + 1}: {values}.")
     return z
 

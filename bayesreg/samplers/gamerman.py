@@ -3,8 +3,6 @@
 Auxiliary parameters take random-walk steps. An independence step follows, because Gamerman's alone sticks in tails.
 """
 
-from typing import Any
-
 import numpy as np
 
 from bayesreg.runtime.arrays import Floats
@@ -14,9 +12,16 @@ from bayesreg.samplers.base import ACCEPTED, Steps
 from bayesreg.samplers.proposal import Proposal
 from bayesreg.samplers.sequential import AlongPredictors, record
 from bayesreg.samplers.t_mixture import Candidates, jump
+from bayesreg.targets.base import DensityFunction, LikelihoodFunction
 from bayesreg.targets.dense import DenseTarget
-from bayesreg.targets.dense_kernels import GIVEN_ETA, State
+from bayesreg.targets.dense_kernels import GIVEN_ETA, DenseState
 from bayesreg.targets.likelihood import SCORE, WEIGHT
+
+_Z, _PULL, _FACTOR = range(3)
+"""The rows of a point. The proposal from z has the Cholesky factor L of its precision in the rows from `_FACTOR` on,
+and the mean z + inverse(L') pull."""
+_AUXILIARY_STEP = 2.4
+"""The best random-walk step for one standard normal coordinate."""
 
 
 class Gamerman(AlongPredictors):
@@ -37,13 +42,11 @@ class Gamerman(AlongPredictors):
 
 @helper
 def _least_squares(
-    density: Any, state: State, likelihood: Any, base: Floats, axes: Floats, prior_precision: Floats, point: Floats
-) -> tuple[float, float, float]:
-    """The log posterior and log likelihood at `point[0]`, and the log determinant of the proposal's root from there.
-
-    The proposal has the Cholesky factor L of its precision in `point[2:]`, and the mean z + inverse(L') `point[1]`.
-    """
-    z, pull, factor, p = point[0], point[1], point[2:], len(prior_precision)
+    density: DensityFunction[DenseState], state: DenseState, likelihood: LikelihoodFunction, base: Floats, axes: Floats,
+    prior_precision: Floats, point: Floats,
+) -> tuple[float, float, float]:  # fmt: skip
+    """Fill in a point from its z. Returns the log posterior, the log likelihood and the log determinant of L."""
+    z, pull, factor, p = point[_Z], point[_PULL], point[_FACTOR:], len(prior_precision)
     copy(base, state.eta)
     add_rows(axes, z, state.eta)
     logp, loglike = density(z, pull, GIVEN_ETA, state, likelihood)
@@ -60,41 +63,44 @@ def _least_squares(
 
 @kernel
 def _run(
-    density: Any, state: State, likelihood: Any, base: Floats, axes: Floats, prior_precision: Floats, z: Floats,
-    steps: Steps, candidates: Candidates, rng: np.random.Generator,
+    density: DensityFunction[DenseState], state: DenseState, likelihood: LikelihoodFunction, base: Floats, axes: Floats,
+    prior_precision: Floats, z: Floats, steps: Steps, candidates: Candidates, rng: np.random.Generator,
 ) -> None:  # fmt: skip
     p, dim = len(prior_precision), len(z)
-    here, there, move = np.empty((p + 2, dim)), np.empty((p + 2, dim)), np.empty(p)
-    copy(z, here[0])
+    here, there, move = np.empty((_FACTOR + p, dim)), np.empty((_FACTOR + p, dim)), np.empty(p)
+    copy(z, here[_Z])
     logp, loglike, log_root = _least_squares(density, state, likelihood, base, axes, prior_precision, here)
     stale = False
     for i in range(len(steps.z)):
         if stale:
             logp, loglike, log_root = _least_squares(density, state, likelihood, base, axes, prior_precision, here)
         for axis in range(p - 1, dim):  # The coefficients together, then each auxiliary.
-            copy(here[0], there[0])
+            copy(here[_Z], there[_Z])
             if axis < p:
                 forward = log_root
                 for j in range(p):
                     noise = rng.standard_normal()
-                    move[j], forward = here[1, j] + noise, forward - 0.5 * noise * noise
-                solve_upper(here[2:], move)
+                    move[j], forward = here[_PULL, j] + noise, forward - 0.5 * noise * noise
+                solve_upper(here[_FACTOR:], move)
                 for j in range(p):
-                    there[0, j] += move[j]
+                    there[_Z, j] += move[j]
             else:
-                there[0, axis] += 2.4 * rng.standard_normal()
-            new = _least_squares(density, state, likelihood, base, axes, prior_precision, there)
-            ratio = new[0] - logp
+                there[_Z, axis] += _AUXILIARY_STEP * rng.standard_normal()
+            new_logp, new_loglike, new_log_root = _least_squares(
+                density, state, likelihood, base, axes, prior_precision, there
+            )
+            ratio = new_logp - logp
             if axis < p:
-                ratio += new[2] - forward
+                ratio += new_log_root - forward
                 for j in range(p):  # The reverse proposal's standardised distance.
-                    ratio -= 0.5 * (dot(there[2 + j :, j], move[j:]) + there[1, j]) ** 2
+                    ratio -= 0.5 * (dot(there[_FACTOR + j :, j], move[j:]) + there[_PULL, j]) ** 2
             if ratio > -rng.standard_exponential():
                 here, there = there, here
-                logp, loglike, log_root = new
-                steps.counts[ACCEPTED] += axis < p
-        stale = jump(candidates, i, here[0], logp, rng.standard_exponential())
+                logp, loglike, log_root = new_logp, new_loglike, new_log_root
+                if axis < p:
+                    steps.counts[ACCEPTED] += 1
+        stale = jump(candidates, i, here[_Z], logp, rng.standard_exponential())
         if stale:
-            copy(candidates.z[i], here[0])
+            copy(candidates.z[i], here[_Z])
             logp, loglike = candidates.logp[i], candidates.loglike[i]
-        record(steps, i, here[0], logp, loglike)
+        record(steps, i, here[_Z], logp, loglike)

@@ -1,6 +1,6 @@
 """The compiled steps of one Gibbs sweep over a mixture. `memberships` describes the method."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,8 +20,15 @@ from bayesreg.runtime.linalg import (
     solve_upper,
 )
 from bayesreg.runtime.vecmath import exp
+from bayesreg.targets.base import LikelihoodFunction
+from bayesreg.targets.dense_kernels import DenseState
 from bayesreg.targets.likelihood import SCORE, WEIGHT
 from bayesreg.targets.mixture import ONE_COMPONENT, ROW_VALUE, StandIn
+
+_ETA, _SCORES, _WEIGHTS = range(3)
+"""The rows of `Work.rows`, which `allocate` borrows."""
+_GRADIENT, _STEP, _SIZES = range(3)
+"""The rows of `Work.vectors`."""
 
 
 class Frame(NamedTuple):
@@ -53,14 +60,14 @@ class Work(NamedTuple):
 
 
 @helper
-def _refresh(state: Any, likelihood: Any, frame: Frame, work: Work, j: int) -> None:
-    copy(frame.offset, work.rows[0])
-    add_rows(frame.basis, work.c[j], work.rows[0])
-    likelihood(work.rows[0], work.phi, state.data, 0, ONE_COMPONENT, work.terms[j], work.phi)
+def _refresh(state: DenseState, likelihood: LikelihoodFunction, frame: Frame, work: Work, j: int) -> None:
+    copy(frame.offset, work.rows[_ETA])
+    add_rows(frame.basis, work.c[j], work.rows[_ETA])
+    likelihood(work.rows[_ETA], work.phi, state.data, 0, ONE_COMPONENT, work.terms[j], work.phi)
 
 
 @helper
-def load(state: Any, likelihood: Any, frame: Frame, work: Work, z: Floats, theta: Floats) -> None:
+def load(state: DenseState, likelihood: LikelihoodFunction, frame: Frame, work: Work, z: Floats, theta: Floats) -> None:
     affine(state.center, state.root, z, theta)
     constrain(state.prior, theta, work.x)
     k, p, left = len(work.phi), len(frame.level), 1.0
@@ -88,7 +95,7 @@ def store(frame: Frame, work: Work) -> None:
 
 
 @helper
-def _excess(state: Any, frame: Frame, work: Work) -> float:
+def _excess(state: DenseState, frame: Frame, work: Work) -> float:
     """The log prior over its stand-in, up to terms in the weights."""
     stand_in = frame.stand_in
     if stand_in.exact:
@@ -118,7 +125,8 @@ def _distance(stand_in: StandIn, j: int, c: Floats) -> float:
 @helper
 def allocate(count: Floats, work: Work, rng: np.random.Generator) -> None:
     """Draw how many of each row's observations belong to each component."""
-    k, m, top, left, rest = len(work.phi), len(count), work.rows[0], work.rows[1], work.rows[2]
+    k, m = len(work.phi), len(count)
+    top, left, rest = work.rows[_ETA], work.rows[_SCORES], work.rows[_WEIGHTS]
     fill(top, -np.inf)
     fill(rest, 0.0)
     for j in range(k):
@@ -140,7 +148,7 @@ def allocate(count: Floats, work: Work, rng: np.random.Generator) -> None:
             unplaced, beyond = 1.0, 1.0
             for j in range(k - 1):
                 beyond *= 1.0 - work.members[j, i]
-                work.members[j, i] = unplaced * (left[i] >= beyond)
+                work.members[j, i] = unplaced if left[i] >= beyond else 0.0
                 unplaced -= work.members[j, i]
         else:
             unplaced = count[i]
@@ -163,7 +171,7 @@ def _binomial(n: float, chance: float, rng: np.random.Generator) -> float:
         else:
             n, chance = rank - 1.0, chance / median
     if not 0.0 < chance < 1.0:
-        return total + n * (chance >= 1.0)
+        return total + n if chance >= 1.0 else total
     for _ in range(int(n)):
         total += rng.random() < chance
     return total
@@ -173,10 +181,15 @@ def _binomial(n: float, chance: float, rng: np.random.Generator) -> float:
 def _newton(frame: Frame, work: Work, j: int, at: int) -> float:
     """For component j with the coefficients in slot `at`, the log conditional density plus that of a proposal's mode.
 
-    It leaves the information's Cholesky factor in `work.matrix`, and the whitened gradient in `work.vectors[0]`.
+    It leaves the information's Cholesky factor in `work.matrix`, the whitened gradient in `work.vectors[_GRADIENT]`.
     """
     members, terms, stand_in, p = work.members[j], work.terms[at], frame.stand_in, len(frame.level)
-    scores, weights, gradient, precision = work.rows[1], work.rows[2], work.vectors[0, :p], 1.0 / work.phi[j]
+    scores, weights, gradient, precision = (
+        work.rows[_SCORES],
+        work.rows[_WEIGHTS],
+        work.vectors[_GRADIENT, :p],
+        1.0 / work.phi[j],
+    )
     value = 0.0
     for i in range(len(members)):
         share = members[i] * precision
@@ -200,9 +213,11 @@ def _swap(a: Floats, b: Floats) -> None:
 
 
 @helper
-def move_coefficients(state: Any, likelihood: Any, frame: Frame, work: Work, j: int, rng: np.random.Generator) -> bool:
+def move_coefficients(
+    state: DenseState, likelihood: LikelihoodFunction, frame: Frame, work: Work, j: int, rng: np.random.Generator
+) -> bool:
     k, p = len(work.phi), len(frame.level)
-    gradient, step = work.vectors[0, :p], work.vectors[1, :p]
+    gradient, step = work.vectors[_GRADIENT, :p], work.vectors[_STEP, :p]
     ratio = -_newton(frame, work, j, j) - _excess(state, frame, work)
     for a in range(p):
         noise = rng.standard_normal()
@@ -212,9 +227,9 @@ def move_coefficients(state: Any, likelihood: Any, frame: Frame, work: Work, j: 
         work.c[k, a] = work.c[j, a] + step[a]
     if not frame.exchangeable:
         level = dot(frame.level, work.c[k])
-        if (j > 0 and level < dot(frame.level, work.c[j - 1])) or (
-            j < k - 1 and level > dot(frame.level, work.c[j + 1])
-        ):
+        if j > 0 and level < dot(frame.level, work.c[j - 1]):
+            return False
+        if j < k - 1 and level > dot(frame.level, work.c[j + 1]):
             return False
     _refresh(state, likelihood, frame, work, k)
     if frame.dispersions:  # The conditional under the stand-in is normal, so this was a draw from it.
@@ -231,15 +246,15 @@ def move_coefficients(state: Any, likelihood: Any, frame: Frame, work: Work, j: 
     if not (ratio >= 0.0 or ratio > -rng.standard_exponential()):
         _swap(work.c[j], work.c[k])
         return False
-    for row in range(3):
+    for row in range(ROW_VALUE + 1):
         copy(work.terms[k, row], work.terms[j, row])
     return True
 
 
 @helper
-def move_the_rest(state: Any, frame: Frame, work: Work, rng: np.random.Generator) -> None:
+def move_the_rest(state: DenseState, frame: Frame, work: Work, rng: np.random.Generator) -> None:
     """The weights, which are left unscaled, and the dispersions."""
-    k, sizes, stand_in = len(work.phi), work.vectors[2], frame.stand_in
+    k, sizes, stand_in = len(work.phi), work.vectors[_SIZES], frame.stand_in
     for j in range(k):
         sizes[j] = work.members[j].sum()
         work.weight[j] = max(rng.standard_gamma(stand_in.concentration[j] + sizes[j]), 1e-100)
@@ -263,5 +278,5 @@ def sort(frame: Frame, work: Work) -> None:
                 _swap(work.c[j - 1], work.c[j])
                 _swap(work.phi[j - 1 : j], work.phi[j:])
                 _swap(work.weight[j - 1 : j], work.weight[j:])
-                for row in range(3):
+                for row in range(ROW_VALUE + 1):
                     _swap(work.terms[j - 1, row], work.terms[j, row])

@@ -14,10 +14,21 @@ from bayesreg.runtime.arrays import Floats
 from bayesreg.runtime.parallel import spread
 from bayesreg.samplers import probing
 from bayesreg.samplers.base import root_of, shrunk
-from bayesreg.samplers.t_mixture import Candidates, Component, log_densities, shape_draws, tabulate
+from bayesreg.samplers.t_mixture import Candidates, TComponent, log_densities, shape_draws, tabulate
 from bayesreg.targets.base import Mode, Target
+from bayesreg.thresholds import (
+    EXCELLENT_EFFICIENCY,
+    GOOD_EFFICIENCY,
+    MENDED_EFFICIENCY,
+    MOST_GROWN_DIM,
+    POOR_EFFICIENCY,
+)
 
-_MOST_ADDED, MOST_GROWN_DIM = 24, 16
+_MOST_ADDED = 24
+_SHARED_WEIGHT = 0.05
+"""Split evenly among the components, so that none is starved by a poor estimate of its mass."""
+_LEAST_MATCHED_ESS = 10
+"""A component that is responsible for fewer of a pilot run's draws keeps its shape."""
 _DF_CHOICES = (5.0, 10.0, 20.0, 60.0, 300.0)
 
 
@@ -26,20 +37,21 @@ class Proposal:
 
     def __init__(self, target: Target, rng: np.random.Generator) -> None:
         self.target = target
-        modes = target.modes or [Mode(np.zeros(target.dim), np.eye(target.dim), 0.0)]
+        modes = target.modes or [Mode.standard(target.dim)]
         masses = special.softmax([mode.log_mass for mode in modes])
-        self.components = [probing.at_mode(target, mode, mass + 0.05 / len(modes)) for mode, mass in zip(modes, masses)]
+        weights = masses + _SHARED_WEIGHT / len(modes)
+        self.components = [probing.at_mode(target, mode, weight) for mode, weight in zip(modes, weights)]
         self.table = tabulate(self.components)
         affordable = int(np.clip(2e7 / target.batch_cost, 256, 1000 + 40 * target.dim))
         for size in (affordable, max(affordable, 600), max(affordable, 1500), max(affordable, 1500)):
             pilot = self.draw(size, rng)
             self.efficiency = _efficiency(pilot.logp - pilot.logq)
-            if self.efficiency > 0.85 or self.efficiency == 0:
+            if self.efficiency > EXCELLENT_EFFICIENCY or self.efficiency == 0:
                 break
             self._adapt(pilot)
-            if self.efficiency > 0.55:
+            if self.efficiency > GOOD_EFFICIENCY:
                 break
-        if 0 < self.efficiency < 0.3 and target.dim <= MOST_GROWN_DIM:
+        if 0 < self.efficiency < POOR_EFFICIENCY and target.dim <= MOST_GROWN_DIM:
             self._grow(int(np.clip(5e7 / target.batch_cost, 1000, 3000)), rng)
 
     def _grow(self, size: int, rng: np.random.Generator) -> None:
@@ -49,7 +61,7 @@ class Proposal:
             pilot = self.draw(size, rng)
             scores.append(_efficiency(pilot.logp - pilot.logq))
             self.efficiency = min(scores[-2:])
-            if self.efficiency > 0.35 or scores[-1] == 0 or len(scores) > _MOST_ADDED + 1:
+            if self.efficiency > MENDED_EFFICIENCY or scores[-1] == 0 or len(scores) > _MOST_ADDED + 1:
                 return
             self._adapt(pilot)
             worst = pilot.z[np.argmax(pilot.logp - log_densities(self.table, pilot.z))]
@@ -58,7 +70,7 @@ class Proposal:
 
     def draw(self, n: int, rng: np.random.Generator) -> Candidates:
         z, logq = np.empty((n, self.target.dim)), np.empty(n)
-        pieces = 1 if z.size < 40_000 else 2 * -(-z.size // 400_000)
+        pieces = 1 if z.size < 40_000 else 2 * math.ceil(z.size / 400_000)
         streams = [rng] if pieces == 1 else [np.random.default_rng(seed) for seed in rng.integers(2**63, size=pieces)]
 
         def fill(k: int) -> None:
@@ -82,11 +94,14 @@ class Proposal:
             if len(self.components) > 1:
                 share = c.weight / total * np.exp(log_densities(tabulate([c]), pilot.z) - pilot.logq)
             mass = float(weights @ share)
-            if mass > 0 and mass**2 / max(np.sum((weights * share) ** 2), 1e-300) > 10:
-                c = _matched(
-                    c, pilot.z @ self.table.inverse[k].T + self.table.inverse_center[k], weights * share / mass
-                )
-            adapted.append(replace(c, weight=mass + 0.05 / len(self.components)))
+            if mass**2 / max(np.sum((weights * share) ** 2), 1e-300) > _LEAST_MATCHED_ESS:
+                u = pilot.z @ self.table.inverse[k].T + self.table.inverse_center[k]
+                c = _matched(c, u, weights * share / mass)
+            adapted.append(replace(c, weight=mass + _SHARED_WEIGHT / len(self.components)))
+        self._choose_tails(adapted, pilot, weights)
+
+    def _choose_tails(self, adapted: list[TComponent], pilot: Candidates, weights: Floats) -> None:
+        """Take the degrees of freedom that give the importance weights the least variance."""
         choices = [[replace(c, df=min(df, c.most_df)) for c in adapted] for df in _DF_CHOICES]
         tables, seen = [tabulate(choice) for choice in choices], weights > 0
         ratios = [pilot.logp[seen] - log_densities(table, pilot.z[seen]) for table in tables]
@@ -94,7 +109,7 @@ class Proposal:
         self.components, self.table = choices[best], tables[best]
 
 
-def _matched(component: Component, u: Floats, weights: Floats) -> Component:
+def _matched(component: TComponent, u: Floats, weights: Floats) -> TComponent:
     """The component with its light axes moved to the weighted moments of u, as far as those are more than noise."""
     h = len(component.heavy)
     light = u[:, h:]

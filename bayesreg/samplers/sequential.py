@@ -25,8 +25,11 @@ class Sequential(Sampler):
 
     def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
         steps = Steps.empty(n, len(z))
-        self.run(np.array(z), steps, self.proposal.draw(n, rng) if self.proposal else no_candidates(len(z)), rng)
+        self.run(np.array(z), steps, self.candidates(n, rng), rng)
         return steps
+
+    def candidates(self, n: int, rng: np.random.Generator) -> Candidates:
+        return self.proposal.draw(n, rng) if self.proposal else no_candidates(self.target.dim)
 
     @abstractmethod
     def run(self, z: Floats, steps: Steps, candidates: Candidates, rng: np.random.Generator) -> None:

@@ -16,10 +16,14 @@ from bayesreg.runtime.jit import helper, inline, kernel
 from bayesreg.runtime.linalg import affine, dot
 
 _WIDE_SHARE, _WIDE_DF, _WIDE_SCALE = 0.02, 1.0, 1.5
+_TAIL_DF, _LEFT_SCALE, _RIGHT_SCALE = range(3)
+"""The columns of `heavy`."""
+_WEIGHT, _DF, _MAIN_CONSTANT, _WIDE_CONSTANT = range(4)
+"""The columns of `Table.scalars`. The constants are the logs of those of the densities, with their weights."""
 
 
 @dataclass(frozen=True)
-class Component:
+class TComponent:
     """z = center + root @ u. `heavy` has a row for each heavy axis: degrees of freedom, left scale, right scale."""
 
     weight: float
@@ -33,7 +37,7 @@ class Component:
 
 
 class Table(NamedTuple):
-    """The components, packed for kernels. `scalars` has the weight, df, and the main and wide log constants."""
+    """The components, packed for kernels."""
 
     center: Floats
     root: Floats
@@ -48,7 +52,7 @@ def _t_constant(df: float, dim: int, scale: float) -> float:
     return math.lgamma((df + dim) / 2) - math.lgamma(df / 2) - dim * (0.5 * math.log(df * math.pi) + math.log(scale))
 
 
-def tabulate(components: Sequence[Component]) -> Table:
+def tabulate(components: Sequence[TComponent]) -> Table:
     dim, total = len(components[0].center), sum(c.weight for c in components)
     heavy, scalars = np.ones((len(components), dim, 3)), []
     for k, c in enumerate(components):
@@ -66,14 +70,17 @@ def tabulate(components: Sequence[Component]) -> Table:
 
 @inline
 def _log_component(table: Table, k: int, u: Floats) -> float:
-    count, df = table.heavy_count[k], table.scalars[k, 1]
-    squares, main = dot(u[count:], u[count:]), table.scalars[k, 2]
+    count, df = table.heavy_count[k], table.scalars[k, _DF]
+    squares, main = dot(u[count:], u[count:]), table.scalars[k, _MAIN_CONSTANT]
     main -= 0.5 * (df + len(u) - count) * np.log(1.0 + squares / (df - 2.0))
     for j in range(count):
-        tail, scaled = table.heavy[k, j, 0], u[j] / table.heavy[k, j, 1 if u[j] < 0.0 else 2]
+        side = _LEFT_SCALE if u[j] < 0.0 else _RIGHT_SCALE
+        tail, scaled = table.heavy[k, j, _TAIL_DF], u[j] / table.heavy[k, j, side]
         main -= 0.5 * (tail + 1.0) * np.log(1.0 + scaled * scaled / tail)
         squares += u[j] * u[j]
-    wide = table.scalars[k, 3] - 0.5 * (_WIDE_DF + len(u)) * np.log(1.0 + squares / (_WIDE_DF * _WIDE_SCALE**2))
+    wide = table.scalars[k, _WIDE_CONSTANT] - 0.5 * (_WIDE_DF + len(u)) * np.log(
+        1.0 + squares / (_WIDE_DF * _WIDE_SCALE**2)
+    )
     return max(main, wide) + np.log(1.0 + np.exp(-abs(main - wide)))
 
 
@@ -105,17 +112,18 @@ def shape_draws(table: Table, uniforms: Floats, z: Floats, logq: Floats, rng: np
 def _shape_draws(table: Table, uniforms: Floats, z: Floats, logq: Floats, u: Floats, rng: np.random.Generator) -> None:
     """Apart from its kernel, so that no references are counted."""
     for i in range(len(z)):
-        k, left = 0, uniforms[i, 0] - table.scalars[0, 0]
+        k, left = 0, uniforms[i, 0] - table.scalars[0, _WEIGHT]
         while left > 0.0 and k + 1 < len(table.center):
             k += 1
-            left -= table.scalars[k, 0]
+            left -= table.scalars[k, _WEIGHT]
         wide = uniforms[i, 1] < _WIDE_SHARE
-        df = _WIDE_DF if wide else table.scalars[k, 1]
+        df = _WIDE_DF if wide else table.scalars[k, _DF]
         stretch = np.sqrt((df * _WIDE_SCALE**2 if wide else df - 2.0) / (2.0 * rng.standard_gamma(df / 2.0)))
         for j in range(len(u)):
             u[j] = z[i, j] * stretch
         for j in range(0 if wide else table.heavy_count[k]):
-            tail, below, above = table.heavy[k, j, 0], table.heavy[k, j, 1], table.heavy[k, j, 2]
+            axis = table.heavy[k, j]
+            tail, below, above = axis[_TAIL_DF], axis[_LEFT_SCALE], axis[_RIGHT_SCALE]
             side = -below if rng.random() * (below + above) < below else above
             u[j] = side * abs(z[i, j]) * np.sqrt(tail / (2.0 * rng.standard_gamma(tail / 2.0)))
         affine(table.center[k], table.root[k], u, z[i])
@@ -144,14 +152,6 @@ def jump(candidates: Candidates, i: int, z: Floats, logp: float, threshold: floa
 
 def no_candidates(dim: int) -> Candidates:
     """For a kernel that is to take no independence steps."""
-    empty = np.empty(0)
-    table = Table(
-        np.empty((0, dim)),
-        np.empty((0, 0, 0)),
-        np.empty((0, dim)),
-        np.empty((0, 0, 0)),
-        np.empty((0, 0, 0)),
-        np.empty(0, np.int64),
-        np.empty((0, 0)),
-    )
-    return Candidates(table, np.empty((0, dim)), empty, empty, empty, empty)
+    vector, matrix, cube = np.empty(0), np.empty((0, dim)), np.empty((0, 0, 0))
+    table = Table(matrix, cube, matrix, cube, cube, np.empty(0, np.int64), matrix)
+    return Candidates(table, matrix, vector, vector, vector, vector)

@@ -1,16 +1,37 @@
 """What a sampler may ask of a posterior."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesreg.runtime.arrays import Floats
-from bayesreg.runtime.jit import kernel
+from bayesreg.runtime.jit import kernel, pointer
 from bayesreg.runtime.parallel import spread
+from bayesreg.targets.likelihood import Data
 
 DENSITY, GRADIENT = range(2)
 """What a target's compiled function is asked for. A target may define further requests of its own."""
+
+type LikelihoodFunction = Callable[[Floats, Floats, Data, int, int, Floats, Floats], float]
+"""A compiled log likelihood. `targets.likelihood` describes its arguments."""
+type DensityFunction[S] = Callable[[Floats, Floats, int, S, LikelihoodFunction], tuple[float, float]]
+"""The log density and log likelihood, from z, a gradient to fill, a request, a target's state and its likelihood."""
+type Compiled = tuple[DensityFunction[Any], Any, LikelihoodFunction]
+"""A density with the state and likelihood that it takes. Samplers pass the state on without knowing its type."""
+
+_densities: dict[tuple[object, int], DensityFunction[Any]] = {}
+
+
+def compile_density[S](
+    density: DensityFunction[S], state: S, likelihood: LikelihoodFunction, variant: int = 0
+) -> Compiled:
+    """Each function is compiled once for each `variant` of its state's type."""
+    if (density, variant) not in _densities:
+        vector = np.empty(1)
+        _densities[density, variant] = pointer(density, (vector, vector, DENSITY, state, likelihood))
+    return _densities[density, variant], state, likelihood
 
 
 class Mode(NamedTuple):
@@ -19,6 +40,10 @@ class Mode(NamedTuple):
     center: Floats
     root: Floats
     log_mass: float
+
+    @classmethod
+    def standard(cls, dim: int) -> Mode:
+        return cls(np.zeros(dim), np.eye(dim), 0.0)
 
 
 class Space(ABC):
@@ -38,20 +63,19 @@ class Space(ABC):
     def log_density(self, z: Floats) -> tuple[Floats, Floats]:
         """For each row of z, the log density (-inf where it is zero) and the log likelihood."""
 
+    def log_density_at(self, z: Floats) -> float:
+        return float(self.log_density(z[None])[0][0])
+
+    def parameters_at(self, z: Floats) -> Floats:
+        return np.asarray(self.parameters(z[None])[0][0])
+
     def origin(self) -> Floats:
         """The z of the posterior's mode."""
         return np.zeros(self.dim)
 
 
 class Target(Space):
-    """A log posterior in coordinates z in which it is roughly standard normal.
-
-    `compiled()` gives three things, used together in kernels as
-
-        log_density, log_likelihood = function(z, gradient, request, state, likelihood)
-
-    `state` is the target's own named tuple of arrays, with fresh scratch space, so each thread asks for its own.
-    """
+    """A log posterior in coordinates z in which it is roughly standard normal."""
 
     cost: float
     """Rough nanoseconds for one gradient. It sizes batches, and so must not depend on the machine."""
@@ -73,7 +97,8 @@ class Target(Space):
         return self.cost / 2
 
     @abstractmethod
-    def compiled(self) -> tuple[Any, Any, Any]: ...
+    def compiled(self) -> Compiled:
+        """The state has fresh scratch space, so each thread asks for its own."""
 
     @property
     def modes(self) -> list[Mode]:
@@ -99,16 +124,17 @@ class Target(Space):
     def evaluate(self, z: Floats, request: int = GRADIENT) -> tuple[Floats, Floats, Floats]:
         """For each row of z, the log density, the log likelihood, and the gradient if it is asked for."""
         z = np.array(z, order="C")
-        values, gradients = np.empty((len(z), 2)), np.empty_like(z)
+        logp, loglike, gradients = np.empty(len(z)), np.empty(len(z)), np.empty_like(z)
         step = max(int(2e6 / self.cost), 1, len(z) // 16)
         parts = [slice(start, start + step) for start in range(0, len(z), step)]
-        spread(lambda s: _evaluate(*self.compiled(), z[s], request, values[s], gradients[s]), parts)
-        return values[:, 0], values[:, 1], gradients
+        spread(lambda s: _evaluate(*self.compiled(), z[s], request, logp[s], loglike[s], gradients[s]), parts)
+        return logp, loglike, gradients
 
 
 @kernel
-def _evaluate(
-    function: Any, state: Any, likelihood: Any, z: Floats, request: int, values: Floats, gradients: Floats
-) -> None:
+def _evaluate[S](
+    density: DensityFunction[S], state: S, likelihood: LikelihoodFunction, z: Floats, request: int, logp: Floats,
+    loglike: Floats, gradients: Floats,
+) -> None:  # fmt: skip
     for k in range(len(z)):
-        values[k, 0], values[k, 1] = function(z[k], gradients[k], request, state, likelihood)
+        logp[k], loglike[k] = density(z[k], gradients[k], request, state, likelihood)

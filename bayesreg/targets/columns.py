@@ -9,11 +9,13 @@ from scipy import linalg
 from bayesreg.runtime.arrays import Bools, Floats, Ints
 
 _CHUNK = 4096
+_SPARSE_SHARE, _LEAST_SPARSE, _LEAST_WIDTH = 1 / 16, 20, 24
+"""Columns with a smaller share of entries are kept sparse, if there are enough, in a matrix wide enough, to gain."""
 
 
 def triangle(matrix: Floats, weights: Floats | None = None, last: Floats | None = None) -> Floats:
     """The square R of the QR decomposition of the matrix and a `last` column, rows scaled by the roots of `weights`."""
-    width = matrix.shape[1] + (last is not None)
+    width = matrix.shape[1] if last is None else matrix.shape[1] + 1
     r = np.zeros((width, width))
     step = max(_CHUNK, 8 * width)
     for start in range(0, len(matrix) if width else 0, step):
@@ -45,9 +47,9 @@ class Columns:
     @functools.cached_property
     def direct(self) -> Ints:
         rare = np.zeros(len(self.bounded), bool)
-        if len(rare) >= 24:
-            rare = np.count_nonzero(self.matrix, axis=0) < len(self.matrix) / 16
-        return np.flatnonzero(self.bounded | (rare & (rare.sum() >= 20)))
+        if len(rare) >= _LEAST_WIDTH:
+            rare = np.count_nonzero(self.matrix, axis=0) < len(self.matrix) * _SPARSE_SHARE
+        return np.flatnonzero(self.bounded | (rare & (rare.sum() >= _LEAST_SPARSE)))
 
     @functools.cached_property
     def dense(self) -> Ints:
@@ -61,9 +63,8 @@ class Columns:
     @functools.cached_property
     def basis(self) -> Floats:
         """A row for each dense column."""
-        return np.ascontiguousarray(
-            invert_upper(self.to_basis).T @ (self.matrix[:, self.dense] if len(self.direct) else self.matrix).T
-        )
+        columns = self.matrix[:, self.dense] if len(self.direct) else self.matrix
+        return np.ascontiguousarray(invert_upper(self.to_basis).T @ columns.T)
 
     @functools.cached_property
     def sparse(self) -> tuple[Ints, Ints, Floats]:

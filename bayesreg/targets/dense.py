@@ -1,23 +1,22 @@
 """The posterior of a model without random effects."""
 
 import functools
-from dataclasses import dataclass, field, replace
-from typing import Any
+import math
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bayesreg.priors.density import natural, unconstrained
 from bayesreg.priors.joint import JointPrior
 from bayesreg.runtime.arrays import Floats
-from bayesreg.runtime.jit import pointer
 from bayesreg.runtime.parallel import spread
 from bayesreg.targets import dense_kernels as kernels
-from bayesreg.targets.base import GRADIENT, Mode, Target
+from bayesreg.targets.base import GRADIENT, Compiled, Mode, Target, compile_density
 from bayesreg.targets.columns import Columns, invert_upper
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, Likelihood
 
 _STEP = 1e-4
-_densities: dict[bool, Any] = {}
+_LEAST_THREADED_NANOSECONDS, _BATCH_NANOSECONDS = 3e6, 2e7
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,8 @@ class DenseTarget(Target):
     jacobian: bool = True
     """False for maximum likelihood, whose optimum must not depend on how parameters are transformed."""
     barrier: float = 0.0
-    other_modes: tuple[Mode, ...] = field(default=())
+    """The weight of a log barrier, which keeps a search within the predictors' domain."""
+    other_modes: tuple[Mode, ...] = ()
 
     @classmethod
     def at(cls, x: Floats, likelihood: Likelihood, columns: Columns, prior: JointPrior, unit: float) -> DenseTarget:
@@ -89,11 +89,11 @@ class DenseTarget(Target):
 
     @property
     def modes(self) -> list[Mode]:
-        return [Mode(np.zeros(self.dim), np.eye(self.dim), 0.0), *self.other_modes] if self.other_modes else []
+        return [Mode.standard(self.dim), *self.other_modes] if self.other_modes else []
 
     @functools.cached_property
     def cost(self) -> float:  # type: ignore[override]
-        width = len(self.columns.dense) + 10 * bool(len(self.columns.direct))
+        width = len(self.columns.dense) + (10 if len(self.columns.direct) else 0)
         per_row = 2 * self.likelihood.cost + 0.3 * width
         if self.prior.jeffreys:
             return self.likelihood.size * (4 * per_row + 0.1 * width**2) + 0.1 * self.dim**3 + 300
@@ -104,35 +104,30 @@ class DenseTarget(Target):
         """Rough nanoseconds for each draw in a large call of `log_density`."""
         if self.prior.jeffreys:
             return self.cost / 3
-        width = len(self.columns.dense) + 50 * bool(len(self.columns.direct))
+        width = len(self.columns.dense) + (50 if len(self.columns.direct) else 0)
         return self.likelihood.size * (self.likelihood.cost + 0.03 * width) + 0.1 * self.dim**2 + 20 * self.dim
 
     @functools.cached_property
-    def predictor(self) -> kernels.Predictor:
+    def predictor(self) -> kernels.LinearPredictor:
         columns = self.columns
-        return kernels.Predictor(np.array(columns.offset), columns.basis, columns.direct, *columns.sparse)
+        return kernels.LinearPredictor(np.array(columns.offset), columns.basis, columns.direct, *columns.sparse)
 
     @functools.cached_property
     def _jeffreys_constant(self) -> float:
         """The kernel's determinant is for the basis. This makes it that of the columns as given."""
         return float(np.log(np.abs(np.diag(self.columns.to_basis))).sum()) if self.prior.jeffreys else 0.0
 
-    def compiled(self) -> tuple[Any, Any, Any]:
+    def compiled(self) -> Compiled:
         likelihood, prior, p = self.likelihood, self.prior, self.prior.coefficients
         plain = not prior.assignments and self.dim == p and not len(self.columns.direct)
-        room = int(prior.jeffreys)
-        state = kernels.State(
+        matrices, rows = (kernels.JEFFREYS_MATRIX_COUNT, kernels.JEFFREYS_ROW_COUNT) if prior.jeffreys else (0, 0)
+        state = kernels.DenseState(
             self.center, self.root, self.basis_center, self.basis_root, self.predictor, prior.table, likelihood.data,
             p, float(likelihood.constant), plain, float(self.jacobian), self.barrier, float(self.unit),
-            likelihood.walls, np.empty(likelihood.size), likelihood.workspace(), np.zeros((7, self.dim)),
-            np.empty((2 * room, p, p)), np.zeros((3 * room, likelihood.size)),
+            likelihood.walls, np.empty(likelihood.size), likelihood.workspace(),
+            np.zeros((kernels.VECTOR_COUNT, self.dim)), np.empty((matrices, p, p)), np.zeros((rows, likelihood.size)),
         )  # fmt: skip
-        function = likelihood.compiled()
-        if prior.jeffreys not in _densities:
-            density = kernels.density_function(kernels.EXTRA_FACTORS[prior.jeffreys])
-            example = (self.center, self.center, 0, state, function)
-            _densities[prior.jeffreys] = pointer(density, example)
-        return _densities[prior.jeffreys], state, function
+        return compile_density(kernels.density_function(prior.jeffreys), state, likelihood.compiled())
 
     def parameters(self, z: Floats) -> tuple[Floats, Floats]:
         x = z @ self.root.T + self.center
@@ -169,10 +164,12 @@ class DenseTarget(Target):
     def log_density(self, z: Floats) -> tuple[Floats, Floats]:
         if self.prior.jeffreys or self.barrier or len(z) < 8:
             return super().log_density(z)
-        pairs = -(-len(z) // int(np.clip(2e7 / self.batch_cost, 256, 8192)))
-        step = -(-len(z) // (2 * pairs)) if len(z) * self.batch_cost > 3e6 else len(z)
-        parts = spread(self._batch, [z[start : start + step] for start in range(0, len(z), step)])
-        return np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts])
+        step = len(z)
+        if len(z) * self.batch_cost > _LEAST_THREADED_NANOSECONDS:
+            longest = int(np.clip(_BATCH_NANOSECONDS / self.batch_cost, 256, 8192))
+            step = math.ceil(len(z) / (2 * math.ceil(len(z) / longest)))  # An even number of equal parts.
+        logp, loglike = zip(*spread(self._batch, [z[start : start + step] for start in range(0, len(z), step)]))
+        return np.concatenate(logp), np.concatenate(loglike)
 
     def _batch(self, z: Floats) -> tuple[Floats, Floats]:
         likelihood = self.likelihood
@@ -215,7 +212,7 @@ class DenseTarget(Target):
     def _row_curvature(self) -> Floats:
         """The likelihood's part of the coefficients' Hessian. Rows are independent, so all can be moved at once."""
         p, likelihood = self.prior.coefficients, self.likelihood
-        x = self.parameters(np.zeros((1, self.dim)))[0][0]
+        x = self.parameters_at(self.origin())
         eta = self.columns.offset + self.columns.matrix @ x[:p]
         room = np.minimum(eta - likelihood.walls[0], likelihood.walls[1] - eta) if likelihood.walled else self.unit
         lower, upper = (likelihood.evaluate(eta + s * room, x[p:], DERIVATIVES)[1][SCORE] for s in (-_STEP, _STEP))

@@ -1,6 +1,7 @@
 """The compiled log posterior of a model without random effects."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,15 +9,21 @@ from bayesreg.priors.density import PriorTable, add_prior_gradient, constrain, l
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.jit import helper, kernel
 from bayesreg.runtime.linalg import add_gram, add_products, add_rows, affine, cholesky, copy, dot, fill, solve_lower
-from bayesreg.targets.base import DENSITY, GRADIENT
+from bayesreg.targets.base import DENSITY, GRADIENT, DensityFunction, LikelihoodFunction
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, VALUE, WEIGHT, Data
 
 GIVEN_ETA, PRIOR_ONLY = 2, 3
 """Further requests. With `GIVEN_ETA` the caller has filled `state.eta`. It gets the scores and weights in `state.out`,
 and a gradient that lacks only their part."""
+_THETA, _X, _BY_X, _C, _BY_C, _ONES, _UNUSED, VECTOR_COUNT = range(8)
+"""The rows of `DenseState.vectors`: the parameters, unconstrained and natural, the predictor's coefficients, the
+gradients by them, and the auxiliaries of Jeffreys' prior and their scores."""
+_FACTOR, _INVERSE_FACTOR, JEFFREYS_MATRIX_COUNT = range(3)
+_JEFFREYS_SCORE, _MOVED_ETA, _PER_ROW, JEFFREYS_ROW_COUNT = range(4)
+"""The entries of `DenseState.jeffreys_matrices` and `jeffreys_rows`, which are empty under any other prior."""
 
 
-class Predictor(NamedTuple):
+class LinearPredictor(NamedTuple):
     """eta = offset + c[:k] @ basis + (direct columns) @ c[k:]. See `Columns`."""
 
     offset: Floats
@@ -27,14 +34,14 @@ class Predictor(NamedTuple):
     value: Floats
 
 
-class State(NamedTuple):
+class DenseState(NamedTuple):
     center: Floats
     root: Floats
     """The unconstrained parameters are center + root @ z."""
     basis_center: Floats
     basis_root: Floats
     """The basis has the coefficients basis_center + basis_root @ z."""
-    predictor: Predictor
+    predictor: LinearPredictor
     prior: PriorTable
     data: Data
     coefficients: int
@@ -44,17 +51,18 @@ class State(NamedTuple):
     jacobian: float
     barrier: float
     unit: float
-    walls: tuple[float, float]
+    domain: tuple[float, float]
+    """The likelihood is zero unless every predictor is between these."""
     eta: Floats
     out: Floats
     vectors: Floats
-    matrices: Floats
-    rows: Floats
-    """The last three are scratch."""
+    jeffreys_matrices: Floats
+    jeffreys_rows: Floats
+    """The last five are scratch."""
 
 
 @helper
-def add_direct(predictor: Predictor, c: Floats, first: int, eta: Floats) -> None:
+def add_direct(predictor: LinearPredictor, c: Floats, first: int, eta: Floats) -> None:
     if len(predictor.direct):
         start = predictor.row_start[first:]
         for i in range(len(eta)):
@@ -65,7 +73,7 @@ def add_direct(predictor: Predictor, c: Floats, first: int, eta: Floats) -> None
 
 
 @helper
-def predict(predictor: Predictor, x: Floats, c: Floats, eta: Floats) -> None:
+def predict(predictor: LinearPredictor, x: Floats, c: Floats, eta: Floats) -> None:
     """Fill `eta`, given the basis's coefficients at the start of `c` and the parameters `x`."""
     for j in range(len(predictor.direct)):
         c[len(predictor.basis) + j] = x[predictor.direct[j]]
@@ -75,7 +83,7 @@ def predict(predictor: Predictor, x: Floats, c: Floats, eta: Floats) -> None:
 
 
 @helper
-def pull_back(predictor: Predictor, score: Floats, by_c: Floats, by_x: Floats) -> None:
+def pull_back(predictor: LinearPredictor, score: Floats, by_c: Floats, by_x: Floats) -> None:
     """From the scores, fill the gradient by the basis's coefficients, and add the direct columns' to `by_x`."""
     fill(by_c, 0.0)
     add_products(predictor.basis, score, by_c)
@@ -88,7 +96,7 @@ def pull_back(predictor: Predictor, score: Floats, by_c: Floats, by_x: Floats) -
 
 
 @helper
-def information(predictor: Predictor, weights: Floats, out: Floats) -> None:
+def information(predictor: LinearPredictor, weights: Floats, out: Floats) -> None:
     """Fill the lower triangle of X'WX, for the basis and then the direct columns."""
     for j in range(len(out)):
         fill(out[j], 0.0)
@@ -103,9 +111,10 @@ def information(predictor: Predictor, weights: Floats, out: Floats) -> None:
 
 
 @helper
-def _leverages(state: State, out: Floats) -> None:
-    """x' inverse(X'WX) x for each row, from the Cholesky factor in `state.matrices[0]`."""
-    predictor, factor, columns, inverse = state.predictor, state.matrices[0], state.matrices[1], state.matrices[0]
+def _leverages(state: DenseState, out: Floats) -> None:
+    """x' inverse(X'WX) x for each row, from its Cholesky factor, which is overwritten."""
+    predictor, columns = state.predictor, state.jeffreys_matrices[_INVERSE_FACTOR]
+    factor = inverse = state.jeffreys_matrices[_FACTOR]
     for j in range(len(factor)):
         fill(columns[j], 0.0)
         columns[j, j] = 1.0
@@ -114,7 +123,7 @@ def _leverages(state: State, out: Floats) -> None:
         for k in range(j + 1):
             inverse[j, k] = (1.0 if j == k else 2.0) * dot(columns[j, j:], columns[k, j:])
     fill(out, 0.0)
-    partial = state.rows[2]
+    partial = state.jeffreys_rows[_PER_ROW]
     for j in range(len(predictor.basis)):
         fill(partial, 0.0)
         add_rows(predictor.basis[: j + 1], inverse[j], partial)
@@ -132,24 +141,26 @@ def _leverages(state: State, out: Floats) -> None:
 
 
 @helper
-def _jeffreys(state: State, likelihood: Any, want_score: bool) -> float:
-    """Half the log determinant of the information, with its auxiliaries at 1. Its score goes to `state.rows[0]`.
+def _jeffreys(state: DenseState, likelihood: LikelihoodFunction, want_score: bool) -> float:
+    """Half the log determinant of the information, with its auxiliaries at 1. Its score is left in the state.
 
     The weights' slopes are central differences. They only steer proposals, so the draws stay exact.
     """
-    ones, unused = state.vectors[5, state.coefficients :], state.vectors[6, state.coefficients :]
-    eta, weights, score, moved = state.eta, state.out[WEIGHT], state.rows[0], state.rows[1]
+    ones, unused = state.vectors[_ONES, state.coefficients :], state.vectors[_UNUSED, state.coefficients :]
+    eta, weights = state.eta, state.out[WEIGHT]
+    score, moved = state.jeffreys_rows[_JEFFREYS_SCORE], state.jeffreys_rows[_MOVED_ETA]
     fill(ones, 1.0)
     likelihood(eta, ones, state.data, 0, DERIVATIVES, state.out, unused)
-    information(state.predictor, weights, state.matrices[0])
-    value = cholesky(state.matrices[0])
+    information(state.predictor, weights, state.jeffreys_matrices[_FACTOR])
+    value = cholesky(state.jeffreys_matrices[_FACTOR])
     if want_score:
         _leverages(state, score)
-        walled, slope = state.walls[0] > -np.inf or state.walls[1] < np.inf, state.rows[2]
+        least, most = state.domain
+        constrained, slope = least > -np.inf or most < np.inf, state.jeffreys_rows[_PER_ROW]
         fill(slope, 0.0)
         for step in (1e-4, -1e-4):
             for i in range(len(eta)):
-                moved[i] = eta[i] + step * (min(eta[i] - state.walls[0], state.walls[1] - eta[i]) if walled else 1.0)
+                moved[i] = eta[i] + step * (min(eta[i] - least, most - eta[i]) if constrained else 1.0)
             likelihood(moved, ones, state.data, 0, DERIVATIVES, state.out, unused)
             for i in range(len(eta)):
                 slope[i] += 0.5 * weights[i] / (moved[i] - eta[i])
@@ -159,28 +170,37 @@ def _jeffreys(state: State, likelihood: Any, want_score: bool) -> float:
 
 
 @helper
-def _barrier(state: State) -> float:
-    """A log barrier that keeps a search off the walls. It adds its part to the scores.
+def _barrier(state: DenseState) -> float:
+    """A log barrier that keeps a search off the boundary. It adds its part to the scores.
 
-    It is highest one unit from a wall and falls beyond, or it would push a search out along a level likelihood.
+    It is highest one unit from the boundary and falls beyond, or it would push a search out along a level likelihood.
     """
     total = 0.0
-    for side in range(2):
-        if abs(state.walls[side]) < np.inf:
+    for bound in state.domain:
+        if abs(bound) < np.inf:
             for i in range(len(state.eta)):
-                gap = state.eta[i] - state.walls[side]
+                gap = state.eta[i] - bound
                 widened = abs(gap) + state.unit
                 total += np.log(abs(gap) / widened / widened)
                 state.out[SCORE, i] += state.barrier * (1.0 - 2.0 * abs(gap) / widened) / gap
     return state.barrier * total
 
 
-def density_function(extra: Any) -> Any:
-    """The target's function, with `extra` as a further factor of the prior that depends on the predictors."""
+@helper
+def _nothing(state: DenseState, likelihood: LikelihoodFunction, want_score: bool) -> float:
+    return 0.0
 
-    def density(z: Floats, gradient: Floats, request: int, state: State, likelihood: Any) -> tuple[float, float]:
-        theta, x, by_x = state.vectors[0], state.vectors[1], state.vectors[2]
-        c, by_c, p = state.vectors[3], state.vectors[4], state.coefficients
+
+@functools.cache
+def density_function(jeffreys: bool) -> DensityFunction[DenseState]:
+    """The target's function. Jeffreys' prior is slow to compile, so it is left out unless it is wanted."""
+    extra = _jeffreys if jeffreys else _nothing
+
+    def density(
+        z: Floats, gradient: Floats, request: int, state: DenseState, likelihood: LikelihoodFunction
+    ) -> tuple[float, float]:
+        theta, x, by_x = state.vectors[_THETA], state.vectors[_X], state.vectors[_BY_X]
+        c, by_c, p = state.vectors[_C], state.vectors[_BY_C], state.coefficients
         value = loglike = 0.0
         fill(by_x, 0.0)
         if not state.plain:
@@ -199,9 +219,9 @@ def density_function(extra: Any) -> Any:
         if request == DENSITY:
             return value, loglike
         fill(gradient, 0.0)
-        if request != PRIOR_ONLY and len(state.rows):
+        if request != PRIOR_ONLY and len(state.jeffreys_rows):
             for i in range(len(state.eta)):
-                state.out[SCORE, i] += state.rows[0, i]
+                state.out[SCORE, i] += state.jeffreys_rows[_JEFFREYS_SCORE, i]
         if request == GRADIENT:
             pull_back(state.predictor, state.out[SCORE], by_c, by_x)
             add_rows(state.basis_root, by_c, gradient)
@@ -214,22 +234,21 @@ def density_function(extra: Any) -> Any:
     return density
 
 
-@helper
-def _nothing(state: State, likelihood: Any, want_score: bool) -> float:
-    return 0.0
-
-
-EXTRA_FACTORS = {False: _nothing, True: _jeffreys}
-
-
 @kernel
-def fill_information(predictor: Predictor, weights: Floats, out: Floats) -> None:
+def fill_information(predictor: LinearPredictor, weights: Floats, out: Floats) -> None:
     information(predictor, weights, out)
 
 
 @kernel
 def add_likelihoods(
-    likelihood: Any, data: Data, predictor: Predictor, c: Floats, aux: Floats, tile: Floats, out: Floats, total: Floats
+    likelihood: LikelihoodFunction,
+    data: Data,
+    predictor: LinearPredictor,
+    c: Floats,
+    aux: Floats,
+    tile: Floats,
+    out: Floats,
+    total: Floats,
 ) -> None:
     """Add the log likelihood of each row of `c` and `aux` to `total`.
 

@@ -8,9 +8,18 @@ import numpy as np
 
 from bayesreg.errors import ModelError
 from bayesreg.runtime.arrays import Floats
+from bayesreg.targets.base import Mode
 from bayesreg.targets.columns import Columns
 from bayesreg.targets.dense import DenseTarget
 from bayesreg.targets.modes import climb, whiten
+from bayesreg.thresholds import (
+    FILLED_COMPONENT,
+    FILLED_PER_COEFFICIENT,
+    SEPARATE_COMPONENTS,
+    SETTLED_LOGIT_SD,
+    TOUCHING_COMPONENTS,
+    VISITED_LOG_MASS,
+)
 
 ONE_COMPONENT, ROW_VALUE = 2, 2
 """A further order for a mixture's likelihood, and a further row of `out`. Given one component's predictors, it fills in
@@ -18,8 +27,6 @@ each observation's score, weight and log density, at a dispersion of 1 and witho
 
 ROW_COUNT = 4
 """The row of a mixture's `data.rows` that has the count of each distinct observation."""
-_TOUCHING, _APART = 3.0, 6.0
-"""Gaps between two components' means, in the gap's SDs: under the first a chain meets 0, over the second never."""
 
 
 class StandIn(NamedTuple):
@@ -59,43 +66,51 @@ class MixtureTarget(DenseTarget):
         k, p = stand_in.mean.shape
         differences = np.diff(np.kron(np.eye(k), average_row), axis=0)
 
-        def top(target: DenseTarget) -> Floats:
-            return np.asarray(target.parameters(np.zeros((1, target.dim)))[0][0])
+        def gaps(target: DenseTarget) -> Floats:
+            return differences @ target.parameters_at(target.origin())[: k * p]
 
-        peaks = [climb(at(x)).target for x in starts]
-        crossed = [(differences @ top(peak)[: k * p] < 0).any() for peak in peaks]
-        peaks = [
-            at(relabel(top(peak))) if swap else peak for peak, swap in zip(peaks, crossed) if exchangeable or not swap
-        ]
+        peaks = []
+        for start in starts:
+            peak = climb(at(start)).target
+            if not (gaps(peak) < 0).any():
+                peaks.append(peak)
+            elif exchangeable:
+                peaks.append(at(relabel(peak.parameters_at(peak.origin()))))
         free = whiten(peaks) if peaks else None
-        if free is None or not (exchangeable or (differences @ top(free)[: k * p] > 0).all()):
+        if free is None or not (exchangeable or (gaps(free) > 0).all()):
             raise ModelError(
                 "Components are numbered from the lowest mean to the highest, but under these priors the data put them "
                 "in another order. Renumber the priors, or give every component the same."
             )
-        free = _off_the_wall(free, differences)
+        free = _strictly_ordered(free, differences)
         count = free.likelihood.data.rows[ROW_COUNT]
-        modes = [(m.center, m.root) for m in free.modes if m.log_mass > -9] or [(np.zeros(free.dim), np.eye(free.dim))]
-        separation, regular = np.inf, True
-        for center, root in modes:
-            x = free.parameters(center + np.vstack([np.zeros(free.dim), root.T]))[0]
-            gaps = x[:, : k * p] @ differences.T
-            separation = min(separation, (gaps[0] / np.linalg.norm(gaps[1:] - gaps[0], axis=0)).min())
-            sticks = x[0, 1 - k :]
-            members = count.sum() * np.append(sticks, 1.0) * np.append(1.0, np.cumprod(1 - sticks))
-            spread = np.linalg.norm((free.root @ root)[1 - k :], axis=1)  # Of the sticks' logits.
-            regular &= bool(members.min() >= 20 + 5 * p and spread.max() < 0.3)
+        modes = [mode for mode in free.modes if mode.log_mass > VISITED_LOG_MASS] or [Mode.standard(free.dim)]
+        separation = min(_separation(free, mode, differences) for mode in modes)
+        filled = all(_well_filled(free, mode, k, p, count.sum()) for mode in modes)
         data = free.likelihood.data._replace(table=(count / count.sum())[None])
         given = {f.name: getattr(free, f.name) for f in fields(DenseTarget)}
         given["likelihood"] = replace(free.likelihood, data=data)
         return cls(
-            **given, single=single, average_row=average_row,
-            stand_in=stand_in, exchangeable=exchangeable,
-            labels_switch=separation < _TOUCHING, regular=regular and separation > _APART,
+            **given, single=single, average_row=average_row, stand_in=stand_in, exchangeable=exchangeable,
+            labels_switch=separation < TOUCHING_COMPONENTS, regular=filled and separation > SEPARATE_COMPONENTS,
         )  # fmt: skip
 
 
-def _off_the_wall(target: DenseTarget, differences: Floats) -> DenseTarget:
+def _separation(target: DenseTarget, mode: Mode, differences: Floats) -> float:
+    """The least gap between neighbouring components' means, in the gap's own SDs."""
+    x, _ = target.parameters(mode.center + np.vstack([target.origin(), mode.root.T]))
+    gaps = x[:, : differences.shape[1]] @ differences.T
+    return float((gaps[0] / np.linalg.norm(gaps[1:] - gaps[0], axis=0)).min())
+
+
+def _well_filled(target: DenseTarget, mode: Mode, k: int, p: int, observations: float) -> bool:
+    sticks = target.parameters_at(mode.center)[1 - k :]
+    members = observations * np.append(sticks, 1.0) * np.append(1.0, np.cumprod(1 - sticks))
+    logit_sd = np.linalg.norm((target.root @ mode.root)[1 - k :], axis=1)
+    return bool(members.min() >= FILLED_COMPONENT + FILLED_PER_COEFFICIENT * p and logit_sd.max() < SETTLED_LOGIT_SD)
+
+
+def _strictly_ordered(target: DenseTarget, differences: Floats) -> DenseTarget:
     """Where components coincide at the mode, the centre is moved a little, to where they are in order."""
     size = differences.shape[1]
     x = target.parameters(np.vstack([np.zeros(target.dim), 1e-3 * np.eye(target.dim)]))[0]

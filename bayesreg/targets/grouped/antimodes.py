@@ -17,12 +17,14 @@ from bayesreg.priors.joint import Assignment, JointPrior
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.targets.dense import DenseTarget
 from bayesreg.targets.grouped.factors import Factor
-from bayesreg.targets.grouped.search import Search, dispersion_index, whiten
+from bayesreg.targets.grouped.search import CoordinateSearch, dispersion_index, whiten
 from bayesreg.targets.grouped.target import GroupedTarget
 from bayesreg.targets.modes import conflicts
+from bayesreg.thresholds import LEAST_ANTIMODE_DIP
 
 _STEPS = np.arange(0.6, 9.0, 0.6)
-_LEAST_DIP, _NEGLIGIBLE = 1.0, 20.0
+_SCAN_DEPTH = 20.0
+"""In log density, below the mode already found."""
 
 
 def whiten_sides(
@@ -35,7 +37,7 @@ def whiten_sides(
     def sides(dense: DenseTarget, prior: JointPrior, x: Floats, suspects: list[int]) -> list[GroupedTarget]:
         target = whiten(dense, factors, prior, x, absorbed)
         for j in suspects:
-            if found := _antimode(Search(dense, factors, prior, absorbed), target, j, counts[j], conflict):
+            if found := _antimode(CoordinateSearch(dense, factors, prior, absorbed), target, j, counts[j], conflict):
                 low, cut, high = found
                 below = Assignment((j,), Uniform(0.0, cut), log_weight=math.log(cut))
                 parts = []
@@ -57,12 +59,12 @@ def _limited(prior: JointPrior, side: Assignment) -> JointPrior:
     return replace(prior, assignments=(*prior.assignments, side))
 
 
-def _antimode(search: Search, target: GroupedTarget, j: int, count: int, conflict: float) -> list[float]:
+def _antimode(search: CoordinateSearch, target: GroupedTarget, j: int, count: int, conflict: float) -> list[float]:
     """Parameter j at the lower mode, at the antimode and at the upper mode, by Laplace's approximation. Or nothing.
 
     `count` levels or rows inform it, and the more they are, the more of a mode's height the scan's steps may miss.
     """
-    centre, margin = unconstrained(target.layout.reference, search.prior.bounds), _NEGLIGIBLE + 0.4 * count
+    centre, margin = unconstrained(target.layout.reference, search.prior.bounds), _SCAN_DEPTH + 0.4 * count
     steps = _STEPS * (2 if j in search.dispersion else 1)  # A dispersion is on the scale of a variance.
     points, values = search.profile(centre, j, steps, conflict**2 + margin)  # The conflict could make up no more.
     if 0.0 not in points:
@@ -70,7 +72,7 @@ def _antimode(search: Search, target: GroupedTarget, j: int, count: int, conflic
     left, right = np.maximum.accumulate(values), np.maximum.accumulate(values[::-1])[::-1]
     other = np.where(points > 0, right, left)  # The height of the side that the search did not find.
     dip = np.where(other > values[points == 0] - margin, np.minimum(left, right) - values, 0.0)
-    if dip[cut := dip.argmax()] < _LEAST_DIP:
+    if dip[cut := dip.argmax()] < LEAST_ANTIMODE_DIP:
         return []
     places = [values[:cut].argmax(), cut, cut + values[cut:].argmax()]
     return [float(natural(centre[j] + step, *search.prior.bounds[:, j])[0]) for step in points[places]]

@@ -1,11 +1,11 @@
 """From standard normal coordinates to random effects, and gradients back again.
 
-A block of effects is b = L v, where L L' is their prior covariance. With a quadratic stand-in for the log likelihood,
-s (c'b - b'Ab / 2), v has the precision I + s L'AL = R R', so that
+A block of effects is b = L v, where L L' is their prior covariance. With a quadratic approximation to the log
+likelihood, s (c'b - b'Ab / 2), v has the precision I + s L'AL = R R', so that
 
     v = inverse(R') (a + z),  where a = inverse(R) s L'c,
 
-is its conditional mean plus its conditional spread times z. Any A and c give a valid change of variables. Good ones
+is its conditional mean plus its conditional SD times z. Any A and c give a valid change of variables. Good ones
 make z standard normal whatever L is, which removes the funnel for small and large groups alike.
 """
 
@@ -18,9 +18,10 @@ from bayesreg.runtime.jit import helper
 from bayesreg.runtime.linalg import cholesky, copy, fill, solve_lower, solve_upper
 from bayesreg.runtime.vecmath import log
 
-Z, C, A, V, B, BY_Z, BY_C, BY_V, BY_B = range(9)
+Z, C, A, V, B, BY_Z, BY_C, BY_V, BY_B, VECTOR_COUNT = range(10)
 """The rows of `Blocks.vectors`: the quantities above, and the gradient by them."""
-_L, _BY_L, _AL, _D = range(4)
+_L, _BY_L, _AL, _BY_PRECISION, MATRIX_COUNT = range(5)
+"""The entries of `Blocks.matrices`."""
 
 
 class Blocks(NamedTuple):
@@ -115,7 +116,7 @@ def place(blocks: Blocks, x: Floats, s: float) -> tuple[float, float]:
         for i in range(size):
             a[i] = blocks.flat_prior[flat, i] if i < flat else 0.0
             for k in range(i + 1):
-                root[i, k] = blocks.flat_prior[i, k] if i < flat else 1.0 * (i == k)
+                root[i, k] = blocks.flat_prior[i, k] if i < flat else float(i == k)
             for m in range(i, min(i + blocks.band, size)):
                 weight = s * factor[m, i]
                 a[i] += weight * c[m]
@@ -155,7 +156,7 @@ def _pull_scalars(blocks: Blocks, sd: float, s: float) -> tuple[float, float]:
 
 @helper
 def _fill_precision_gradient(root: Floats, z: Floats, a: Floats, by_z: Floats, out: Floats) -> None:
-    """Twice the gradient by R R', through the mean, the spread and the Jacobian."""
+    """Twice the gradient by R R', through the mean, the SD and the Jacobian."""
     size = len(root)
     for i in range(size):
         for k in range(i + 1):
@@ -169,9 +170,10 @@ def _fill_precision_gradient(root: Floats, z: Floats, a: Floats, by_z: Floats, o
                     row[k] -= weight * done[k]
             for k in range(size):
                 row[k] *= inverse
-        for i in range(size * (1 - side)):
-            for k in range(i):
-                out[i, k], out[k, i] = out[k, i], out[i, k]
+        if side == 0:
+            for i in range(size):
+                for k in range(i):
+                    out[i, k], out[k, i] = out[k, i], out[i, k]
 
 
 @helper
@@ -179,13 +181,15 @@ def pull(blocks: Blocks, x: Floats, s: float, by_x: Floats) -> float:
     """After `place`, turn gradients by b and v into those by z, c and `x`, with the Jacobian's. Returns that by s."""
     count, size, vectors = len(blocks.roots), len(blocks.places), blocks.vectors
     factor, by_factor = blocks.matrices[_L], blocks.matrices[_BY_L]
-    product, by_precision, by_s = blocks.matrices[_AL], blocks.matrices[_D], 0.0
+    product, by_precision, by_s = blocks.matrices[_AL], blocks.matrices[_BY_PRECISION], 0.0
     _fill_factor(blocks, x)
     for i in range(size):
         fill(by_factor[i, :size], 0.0)
     if size == 1:
         by_factor[0, 0], by_s = _pull_scalars(blocks, factor[0, 0], s)
-    for j in range(count if size > 1 else 0):
+        _add_factor_gradient(blocks, x, by_x)
+        return by_s
+    for j in range(count):
         part, root = slice(blocks.start + j * size, blocks.start + (j + 1) * size), blocks.roots[j]
         c, v, by_z, by_c = vectors[C, part], vectors[V, part], vectors[BY_Z, part], vectors[BY_C, part]
         by_mean, by_b = vectors[BY_V, part], vectors[BY_B, part]

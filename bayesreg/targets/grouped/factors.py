@@ -1,14 +1,13 @@
 """A grouping factor with all its effects, and the covariance that their SDs and correlations stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bayesreg.runtime.arrays import Floats, Ints
-from bayesreg.targets.grouped.kernels import Effects
+from bayesreg.targets.grouped.kernels import PackedEffects
 
 
 @dataclass(frozen=True)
@@ -16,7 +15,7 @@ class Factor:
     """`codes` and `matrix` have a row for each predictor. In a draw, the effects run by level from `start` on."""
 
     name: str
-    levels: list[Any]
+    levels: list[Hashable]
     effects: list[str]
     codes: Ints
     matrix: Floats
@@ -64,7 +63,7 @@ class Factor:
         shape = root[:, 0] ** -2.0  # The log of a gamma variable is built up so that a small shape cannot underflow.
         return self.gamma * (np.log(rng.gamma(shape + 1) / shape) - rng.standard_exponential(shape.shape) / shape)
 
-    def indicator(self) -> Any:
+    def indicator(self) -> sparse.csr_array:
         """The effects' model matrix, without its zeros."""
         columns = (self.codes[:, None] * self.width + np.arange(self.width)).ravel()
         starts = np.arange(len(self.codes) + 1) * self.width
@@ -78,7 +77,7 @@ def nested(fine: Ints, coarse: Ints) -> bool:
     return bool((parent[fine] == coarse).all())
 
 
-def pack_effects(factors: Sequence[Factor]) -> Effects:
+def pack_effects(factors: Sequence[Factor]) -> PackedEffects:
     rows = len(factors[0].codes)
     runs, table, column = np.zeros((len(factors), rows // 8 + 1), np.uint32), [], 0
     for factor, own in zip(factors, runs):
@@ -89,4 +88,4 @@ def pack_effects(factors: Sequence[Factor]) -> Effects:
         column += factor.width
     codes = np.array([factor.codes * factor.width for factor in factors], np.uint32)
     columns = np.ascontiguousarray(np.vstack([factor.matrix.T for factor in factors]))
-    return Effects(np.array(table, np.int64), codes, runs, columns)
+    return PackedEffects(np.array(table, np.int64), codes, runs, columns)

@@ -2,50 +2,51 @@
 
 z has three parts, and each is placed given those before it:
 
-- the *spreads* (a dispersion, SDs and partial correlations), each through a monotone spline;
+- the *hyperparameters* (a dispersion, SDs and partial correlations), each through a monotone spline;
 - the *linear* parameters (coefficients, and any other auxiliaries), whitened;
 - the effects, in *stages* of equal blocks (see `blocks`), from the coarsest factor to the finest.
 
 If they are few, the linear parameters and the coarsest effects make up one block, the *joint* stage.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesreg.priors.density import PriorTable, add_prior_gradient, constrain, log_prior, natural, unconstrain_gradient
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.jit import helper, inline, kernel
 from bayesreg.runtime.linalg import add_products, add_rows, affine, copy, dot, fill
-from bayesreg.runtime.vecmath import expm1, log_gamma_deficit
-from bayesreg.targets.base import DENSITY
-from bayesreg.targets.dense_kernels import Predictor, predict, pull_back
+from bayesreg.runtime.vecmath import LOG_ROOT_2PI, expm1, log_gamma_deficit
+from bayesreg.targets.base import DENSITY, LikelihoodFunction
+from bayesreg.targets.dense_kernels import LinearPredictor, predict, pull_back
 from bayesreg.targets.grouped.blocks import BY_B, BY_C, BY_V, BY_Z, B, Blocks, C, V, Z, place, pull
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, VALUE, Data
 
 KNOTS = np.linspace(-6.0, 6.0, 25)
-_THETA, _X, _BY_X, _BASIS, _BY_BASIS, _SPLINED, _SLOPE, _BEND = range(8)
-"""The rows of `State.small`."""
+_THETA, _X, _BY_X, _BASIS, _BY_BASIS, _SPLINED, _SLOPE, _BEND, HEAD_ROW_COUNT = range(9)
+"""The rows of `GroupedState.head`."""
 _START, _LEVELS, _WIDTH, _COLUMN, _RUNS, _GAMMA, _SD = range(7)
-"""The columns of `Effects.factors`."""
-COUNT, SIZE, _BAND, _INFORMATION, _PLACES = range(1, 6)
-"""Those of `Stages.table`, after `_START`."""
+"""The columns of `PackedEffects.factors`: the first place in z, the levels, the effects per level, the first row in
+`columns`, the number of runs, `Factor.gamma`, and the place of the first SD."""
+START, COUNT, SIZE, _BAND, _INFORMATION, _PLACES = range(6)
+"""The columns of `Stages.table`: the first place in z, the blocks, their size, L's band, and where the stage starts in
+`information` and in `places`."""
 
 
-class Effects(NamedTuple):
-    """How the effects enter the predictors. A row of `factors` has a factor's first place in z, its levels, its
-    effects per level, its first row in `columns`, its number of runs, `Factor.gamma`, and the place of its first SD."""
+class PackedEffects(NamedTuple):
+    """How the effects enter the predictors. The first three arrays have a row for each factor."""
 
     factors: Ints
-    codes: Any
-    runs: Any
+    codes: NDArray[np.uint32]
+    runs: NDArray[np.uint32]
     """Where each run of rows with one level starts. A factor whose runs are short has none."""
     columns: Floats
 
 
 class Stages(NamedTuple):
-    """The quadratic stand-in for the log likelihood. A row of `table` has a stage's first place in z, its blocks, their
-    size, L's band, and where it starts in `information` and in `places`.
+    """The quadratic approximation to the log likelihood. `table` has a row for each stage.
 
     A stage has c = pull + earlier @ dense + sparse @ earlier, where `dense` is for all that precedes the plain stages.
     """
@@ -57,48 +58,49 @@ class Stages(NamedTuple):
     places: Ints
     pull: Floats
     dense: Floats
-    row_start: Any
-    column: Any
+    row_start: NDArray[np.uint64]
+    column: NDArray[np.uint32]
     value: Floats
 
 
-class Layout(NamedTuple):
-    """`order` has the parameter behind each spread and then each linear coordinate."""
+class Transform(NamedTuple):
+    """`order` has the parameter behind each hyperparameter and then each linear coordinate."""
 
     order: Ints
     coefficients: int
     auxiliaries: int
     splines: Floats
-    spread_center: Floats
+    hyper_center: Floats
     mix: Floats
-    """The unconstrained spreads are spread_center + mix @ (each one's spline). `mix` has a determinant of 1."""
+    """The unconstrained hyperparameters are hyper_center + mix @ (their splines). `mix` has a determinant of 1."""
     center: Floats
     root: Floats
     """The unconstrained linear parameters are center + root @ v."""
     reference: Floats
-    """The parameters at which the stand-in was made."""
+    """The parameters at which the quadratic approximation was made."""
     dispersion: tuple[float, float]
-    """A share and a power: 1 / s = 1 - share + share * (first spread / its reference) ** power."""
+    """A share and a power: 1 / s = 1 - share + share * (first hyperparameter / its reference) ** power."""
     directions: Floats
     stretches: Floats
     """Orthonormal directions in z that the stages make too short, and their factors less 1."""
 
 
-class State(NamedTuple):
-    layout: Layout
+class GroupedState(NamedTuple):
+    transform: Transform
     stages: Stages
-    effects: Effects
-    predictor: Predictor
+    effects: PackedEffects
+    predictor: LinearPredictor
     to_basis: Floats
     prior: PriorTable
     data: Data
     constant: float
     eta: Floats
     out: Floats
-    small: Floats
+    head: Floats
     vectors: Floats
     matrices: Floats
     roots: Floats
+    """The last six are scratch. `head` is for the parameters before the effects, and the rest are for `Blocks`."""
 
 
 @helper
@@ -116,71 +118,82 @@ def spline(points: Floats, z: float) -> tuple[float, float, float]:
 
 
 @inline
-def _blocks(state: State, t: int) -> Blocks:
+def _blocks(state: GroupedState, t: int) -> Blocks:
     stages, row = state.stages, state.stages.table[t]
     count, size = row[COUNT], row[SIZE]
     part = slice(row[_INFORMATION], row[_INFORMATION] + count * size * size)
+    flat = len(state.transform.center) if stages.joint and t == 0 else 0
     return Blocks(
-        row[_START], row[_BAND], len(state.layout.center) if stages.joint and t == 0 else 0, stages.flat_prior,
+        row[START], row[_BAND], flat, stages.flat_prior,
         stages.information[part].reshape(count, size, size), state.roots[part].reshape(count, size, size),
         stages.places[row[_PLACES] : row[_PLACES] + size * size].reshape(size, size), state.vectors, state.matrices,
     )  # fmt: skip
 
 
+@inline
+def _coupled(stages: Stages, t: int) -> tuple[int, int]:
+    """The range in z of stage `t`, or an empty one if it has no sparse information with the stages before it."""
+    start = stages.table[t, START]
+    end = start + stages.table[t, COUNT] * stages.table[t, SIZE]
+    return start, (end if stages.row_start[end] > stages.row_start[start] else start)
+
+
 @helper
-def _stretch(layout: Layout, z: Floats) -> None:
-    for k in range(len(layout.stretches)):
-        direction = layout.directions[k]
-        along = layout.stretches[k] * dot(direction, z)
+def _stretch(transform: Transform, z: Floats) -> None:
+    for k in range(len(transform.stretches)):
+        direction = transform.directions[k]
+        along = transform.stretches[k] * dot(direction, z)
         for j in range(len(z)):
             z[j] += along * direction[j]
 
 
 @helper
-def _weight_factor(layout: Layout, x: Floats) -> tuple[float, float]:
+def _weight_factor(transform: Transform, x: Floats) -> tuple[float, float]:
     """s, and its derivative by the dispersion."""
-    share, power = layout.dispersion
+    share, power = transform.dispersion
     if share == 0.0:
         return 1.0, 0.0
-    j = layout.order[0]
-    grown = share * (x[j] / layout.reference[j]) ** power
+    j = transform.order[0]
+    grown = share * (x[j] / transform.reference[j]) ** power
     s = 1.0 / (1.0 - share + grown)
     return s, -s * s * power * grown / x[j]
 
 
 @helper
-def _transform(state: State, z: Floats) -> tuple[float, float]:
+def _forward(state: GroupedState, z: Floats) -> tuple[float, float]:
     """Fill the parameters and the effects. Returns the log Jacobians of z to them and v, and of v to b."""
-    layout, stages, vectors = state.layout, state.stages, state.vectors
-    theta, x, b, c = state.small[_THETA], state.small[_X], vectors[B], vectors[C]
-    spreads, head, first = len(layout.splines), len(x), len(layout.splines) + len(stages.dense)
-    jacobian = of_factors = 0.0
+    transform, stages, vectors = state.transform, state.stages, state.vectors
+    theta, x, b, c = state.head[_THETA], state.head[_X], vectors[B], vectors[C]
+    hypers, head, first = len(transform.splines), len(x), len(transform.splines) + len(stages.dense)
+    first_plain, jacobian, of_factors = 1 if stages.joint else 0, 0.0, 0.0
     copy(z, vectors[Z])
-    _stretch(layout, vectors[Z])
-    for k in range(spreads):
-        state.small[_SPLINED, k], slope, bend = spline(layout.splines[k], z[k])
-        state.small[_SLOPE, k], state.small[_BEND, k] = slope, bend / slope
+    _stretch(transform, vectors[Z])
+    for k in range(hypers):
+        state.head[_SPLINED, k], slope, bend = spline(transform.splines[k], z[k])
+        state.head[_SLOPE, k], state.head[_BEND, k] = slope, bend / slope
         jacobian += np.log(slope)
-    for k in range(spreads):
-        j = layout.order[k]
-        theta[j] = layout.spread_center[k] + dot(layout.mix[k], state.small[_SPLINED])
+    for k in range(hypers):
+        j = transform.order[k]
+        theta[j] = transform.hyper_center[k] + dot(transform.mix[k], state.head[_SPLINED])
         x[j] = natural(theta[j], state.prior.bounds[0, j], state.prior.bounds[1, j])[0]
-    s = _weight_factor(layout, x)[0]
+    s = _weight_factor(transform, x)[0]
     copy(stages.pull, c)
     copy(z[:head], b)
     for t in range(len(stages.table) + 1):
-        if t == stages.joint:  # From here on, b holds how far the linear parameters are from their reference.
-            for k in range(head - spreads):
-                theta[layout.order[spreads + k]] = layout.center[k] + dot(layout.root[k], b[spreads:])
+        if t == first_plain:  # From here on, b holds how far the linear parameters are from their reference.
+            for k in range(head - hypers):
+                theta[transform.order[hypers + k]] = transform.center[k] + dot(transform.root[k], b[hypers:])
             jacobian += constrain(state.prior, theta, x)
-            for k in range(spreads, head):
-                j = layout.order[k]
-                b[k] = x[j] - layout.reference[j] if j < layout.coefficients else theta[j] - layout.center[k - spreads]
-            add_rows(stages.dense, b[spreads:], c[first:])
+            for k in range(hypers, head):
+                j = transform.order[k]
+                if j < transform.coefficients:
+                    b[k] = x[j] - transform.reference[j]
+                else:
+                    b[k] = theta[j] - transform.center[k - hypers]
+            add_rows(stages.dense, b[hypers:], c[first:])
         if t < len(stages.table):
-            start = stages.table[t, _START]
-            end = start + stages.table[t, COUNT] * stages.table[t, SIZE]
-            for i in range(start, end if stages.row_start[end] > stages.row_start[start] else start):
+            start, end = _coupled(stages, t)
+            for i in range(start, end):
                 total = 0.0
                 for k in range(stages.row_start[i], stages.row_start[i + 1]):
                     total += stages.value[k] * b[stages.column[k]]
@@ -191,51 +204,51 @@ def _transform(state: State, z: Floats) -> tuple[float, float]:
 
 
 @helper
-def _transform_gradient(state: State, gradient: Floats) -> None:
-    """`_transform` backwards, from the gradients by the parameters, b and v."""
-    layout, stages, vectors = state.layout, state.stages, state.vectors
-    theta, x, by_x, by_b = state.small[_THETA], state.small[_X], state.small[_BY_X], vectors[BY_B]
-    spreads, head, first = len(layout.splines), len(x), len(layout.splines) + len(stages.dense)
-    (s, s_slope), by_s, by_theta = _weight_factor(layout, x), 0.0, state.small[_BY_BASIS]
+def _backward(state: GroupedState, gradient: Floats) -> None:
+    """`_forward` backwards, from the gradients by the parameters, b and v."""
+    transform, stages, vectors = state.transform, state.stages, state.vectors
+    theta, x, by_x, by_b = state.head[_THETA], state.head[_X], state.head[_BY_X], vectors[BY_B]
+    hypers, head, first = len(transform.splines), len(x), len(transform.splines) + len(stages.dense)
+    s, s_slope = _weight_factor(transform, x)
+    first_plain, by_s, by_theta = 1 if stages.joint else 0, 0.0, state.head[_BY_BASIS]
     for t in range(len(stages.table), -1, -1):
         if t < len(stages.table):
             by_s += pull(_blocks(state, t), x, s, by_x)
-            start = stages.table[t, _START]
-            end = start + stages.table[t, COUNT] * stages.table[t, SIZE]
-            for i in range(start, end if stages.row_start[end] > stages.row_start[start] else start):
+            start, end = _coupled(stages, t)
+            for i in range(start, end):
                 weight = vectors[BY_C, i]
                 for k in range(stages.row_start[i], stages.row_start[i + 1]):
                     by_b[stages.column[k]] += stages.value[k] * weight
-        if t == stages.joint:
-            add_products(stages.dense, vectors[BY_C, first:], by_b[spreads:])
-            for k in range(spreads, head):
-                j = layout.order[k]
+        if t == first_plain:
+            add_products(stages.dense, vectors[BY_C, first:], by_b[hypers:])
+            for k in range(hypers, head):
+                j = transform.order[k]
                 _, slope, _, bend = natural(theta[j], state.prior.bounds[0, j], state.prior.bounds[1, j])
-                by_theta[k] = by_x[j] * slope + bend + by_b[k] * (slope if j < layout.coefficients else 1.0)
+                by_theta[k] = by_x[j] * slope + bend + by_b[k] * (slope if j < transform.coefficients else 1.0)
                 by_b[k] = 0.0
-            add_rows(layout.root, by_theta[spreads:], by_b[spreads:])
+            add_rows(transform.root, by_theta[hypers:], by_b[hypers:])
             copy(by_b[:head], vectors[BY_Z])
-    by_x[layout.order[0]] += by_s * s_slope
+    by_x[transform.order[0]] += by_s * s_slope
     unconstrain_gradient(state.prior, theta, by_x, 1.0)
     copy(vectors[BY_Z], gradient)
-    for k in range(spreads):
-        gradient[k] = state.small[_BEND, k]
-        for m in range(spreads):
-            gradient[k] += by_x[layout.order[m]] * layout.mix[m, k] * state.small[_SLOPE, k]
-    _stretch(layout, gradient)
+    for k in range(hypers):
+        gradient[k] = state.head[_BEND, k]
+        for m in range(hypers):
+            gradient[k] += by_x[transform.order[m]] * transform.mix[m, k] * state.head[_SLOPE, k]
+    _stretch(transform, gradient)
 
 
 @helper
-def _effects_prior(state: State) -> float:
+def _effects_prior(state: GroupedState) -> float:
     """The log density of v. Its gradient is left in the state."""
-    total, x = 0.0, state.small[_X]
+    total, x = 0.0, state.head[_X]
     for row in state.effects.factors:
         part = slice(row[_START], row[_START] + row[_LEVELS] * row[_WIDTH])
         v, by_v = state.vectors[V, part], state.vectors[BY_V, part]
         if not row[_GAMMA]:
             for j in range(len(v)):
                 by_v[j] = -v[j]
-            total -= 0.5 * dot(v, v) + 0.9189385332046727 * len(v)
+            total -= 0.5 * dot(v, v) + LOG_ROOT_2PI * len(v)
         else:  # The frailty exp(b) is gamma, with mean 1 and this SD.
             sd, excess = x[row[_SD]], 0.0
             for j in range(len(v)):
@@ -244,12 +257,12 @@ def _effects_prior(state: State) -> float:
                 excess += v[j] ** 2 * (0.5 + b / 6.0 + b * b / 24.0 if abs(b) < 1e-4 else (expm1(b) - b) / (b * b))
             deficit, slope = log_gamma_deficit(1.0 / sd**2)
             total += len(v) * (deficit + np.log(sd)) - excess
-            state.small[_BY_X, row[_SD]] += (2.0 * excess + dot(v, by_v) + len(v) * (1.0 - 2.0 * slope / sd**2)) / sd
+            state.head[_BY_X, row[_SD]] += (2.0 * excess + dot(v, by_v) + len(v) * (1.0 - 2.0 * slope / sd**2)) / sd
     return total
 
 
 @helper
-def _add_effects(effects: Effects, b: Floats, eta: Floats) -> None:
+def _add_effects(effects: PackedEffects, b: Floats, eta: Floats) -> None:
     for f in range(len(effects.factors)):
         row, codes, runs = effects.factors[f], effects.codes[f], effects.runs[f]
         for k in range(row[_WIDTH]):
@@ -258,12 +271,13 @@ def _add_effects(effects: Effects, b: Floats, eta: Floats) -> None:
                 effect = own[codes[runs[r]]]
                 for i in range(np.uint64(runs[r]), np.uint64(runs[r + 1])):
                     eta[i] += effect * column[i]
-            for i in range(0 if row[_RUNS] else len(eta)):
-                eta[i] += own[codes[i]] * column[i]
+            if not row[_RUNS]:
+                for i in range(len(eta)):
+                    eta[i] += own[codes[i]] * column[i]
 
 
 @helper
-def _sum_scores(effects: Effects, score: Floats, by_b: Floats) -> None:
+def _sum_scores(effects: PackedEffects, score: Floats, by_b: Floats) -> None:
     fill(by_b, 0.0)
     for f in range(len(effects.factors)):
         row, codes, runs = effects.factors[f], effects.codes[f], effects.runs[f]
@@ -274,16 +288,19 @@ def _sum_scores(effects: Effects, score: Floats, by_b: Floats) -> None:
                 for i in range(np.uint64(runs[r]), np.uint64(runs[r + 1])):
                     total += score[i] * column[i]
                 own[codes[runs[r]]] += total
-            for i in range(0 if row[_RUNS] else len(score)):
-                own[codes[i]] += score[i] * column[i]
+            if not row[_RUNS]:
+                for i in range(len(score)):
+                    own[codes[i]] += score[i] * column[i]
 
 
 @helper
-def density(z: Floats, gradient: Floats, request: int, state: State, likelihood: Any) -> tuple[float, float]:
-    x, by_x, basis, by_basis = state.small[_X], state.small[_BY_X], state.small[_BASIS], state.small[_BY_BASIS]
-    aux = slice(state.layout.coefficients, state.layout.coefficients + state.layout.auxiliaries)
+def density(
+    z: Floats, gradient: Floats, request: int, state: GroupedState, likelihood: LikelihoodFunction
+) -> tuple[float, float]:
+    x, by_x, basis, by_basis = state.head[_X], state.head[_BY_X], state.head[_BASIS], state.head[_BY_BASIS]
+    aux = slice(state.transform.coefficients, state.transform.coefficients + state.transform.auxiliaries)
     fill(by_x, 0.0)
-    value = _transform(state, z)[0]
+    value = _forward(state, z)[0]
     value += log_prior(state.prior, x) + _effects_prior(state)
     if not abs(value) < np.inf:
         return -np.inf, -np.inf
@@ -302,15 +319,15 @@ def density(z: Floats, gradient: Floats, request: int, state: State, likelihood:
         add_prior_gradient(state.prior, x, by_x)
         _sum_scores(state.effects, score, state.vectors[BY_B])
         fill(state.vectors[BY_V, : len(x)], 0.0)
-        _transform_gradient(state, gradient)
+        _backward(state, gradient)
     return value + loglike, loglike
 
 
 @kernel
-def fill_parameters(state: State, z: Floats, x: Floats, jacobian: Floats) -> None:
-    head = state.small.shape[1]
+def fill_parameters(state: GroupedState, z: Floats, x: Floats, jacobian: Floats) -> None:
+    head = state.head.shape[1]
     for k in range(len(z)):
-        to_v, to_b = _transform(state, z[k])
+        to_v, to_b = _forward(state, z[k])
         jacobian[k] = to_v + to_b
-        copy(state.small[_X], x[k])
+        copy(state.head[_X], x[k])
         copy(state.vectors[B, head:], x[k, head:])

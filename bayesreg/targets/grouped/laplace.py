@@ -1,9 +1,9 @@
-"""The normal approximation to the coefficients and effects, given the spreads. It only ever shapes coordinates."""
+"""The normal approximation to the coefficients and effects, given the hyperparameters. It only shapes z."""
 
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -19,11 +19,11 @@ from bayesreg.targets.modes import step_length
 _STEP = 1e-4
 
 
-def block_diagonal(blocks: Any) -> Any:
+def block_diagonal(blocks: Floats) -> sparse.csr_array:
     return sparse.bsr_array((blocks, np.arange(len(blocks)), np.arange(len(blocks) + 1))).tocsr()
 
 
-def diagonal_blocks(matrix: Any, start: int, count: int, size: int) -> Floats:
+def diagonal_blocks(matrix: sparse.csr_array, start: int, count: int, size: int) -> Floats:
     blocks = np.empty((count, size, size))
     for offset in range(size):
         band = matrix.diagonal(offset)
@@ -32,13 +32,36 @@ def diagonal_blocks(matrix: Any, start: int, count: int, size: int) -> Floats:
     return blocks
 
 
+def nudged(theta: Floats, j: int, step: float) -> Floats:
+    moved = theta.copy()
+    moved[j] += step
+    return moved
+
+
 def clipped(matrix: Floats, least: float) -> tuple[Floats, Floats]:
     """The eigenvalues of a nearly symmetric matrix, raised to `least`, and its eigenvectors."""
     values, vectors = np.linalg.eigh((matrix + matrix.T) / 2)
     return np.maximum(values, least), vectors
 
 
-class Problem:
+class Natural(NamedTuple):
+    """Parameters on their own scale, their slopes by their unconstrained forms, and the slopes' logs."""
+
+    x: Floats
+    slopes: Floats
+    log_slopes: Floats
+
+
+class Evaluation(NamedTuple):
+    """A log likelihood, each predictor's score and working weight, and the gradient by unconstrained auxiliaries."""
+
+    value: float
+    scores: Floats
+    weights: Floats
+    by_aux: Floats
+
+
+class LatentModel:
     """The model, as the search for the coordinates needs it.
 
     `dense` is the posterior without effects. `absorbed` gives the rows' levels that have a baseline of their own.
@@ -54,45 +77,46 @@ class Problem:
         rows = np.arange(dense.likelihood.size)
         self.baselines = None if absorbed is None else sparse.csr_array((np.ones(len(rows)), (absorbed, rows)))
 
-    def parameters(self, theta: Floats) -> Floats:
-        """The natural values of unconstrained base parameters, their slopes, and the slopes' logs."""
+    def parameters(self, theta: Floats) -> Natural:
+        """Those of the model without effects, from their unconstrained values."""
         with np.errstate(all="ignore"):
-            return (
-                np.array([natural(t, *ends)[:3] for t, ends in zip(theta, self.dense.prior.bounds.T)]).reshape(-1, 3).T
-            )
+            rows = [natural(value, *bounds)[:3] for value, bounds in zip(theta, self.dense.prior.bounds.T)]
+        return Natural(*np.array(rows).reshape(-1, 3).T)
 
-    def likelihood(self, theta: Floats, b: Floats) -> tuple[float, Floats, Floats]:
-        """Its value, `out`, and its gradient by the unconstrained auxiliaries.
-
-        A faint barrier keeps the approximation off any wall, where the posterior may be highest but has no mass.
-        """
+    def likelihood(self, theta: Floats, b: Floats) -> Evaluation:
+        """A faint barrier keeps the approximation off any boundary, where the density may be high but has no mass."""
         (x, slopes, _), columns = self.parameters(theta), self.dense.columns
         eta = columns.offset + columns.matrix @ x[: self.p] + self.indicator @ b
         value, out, by_aux = self.dense.likelihood.evaluate(eta, x[self.p :], DERIVATIVES)
         barrier = min(len(b) / len(eta), 1.0) / 2
-        for wall in filter(np.isfinite, self.dense.likelihood.walls if value > -np.inf else ()):
-            value += barrier * np.log(np.abs(eta - wall)).sum()
-            out[SCORE] += barrier / (eta - wall)
-            out[WEIGHT] += barrier / (eta - wall) ** 2
-        return value, out, by_aux * slopes[self.p :]
+        for bound in self.dense.likelihood.walls:
+            if np.isfinite(bound) and value > -np.inf:
+                value += barrier * np.log(np.abs(eta - bound)).sum()
+                out[SCORE] += barrier / (eta - bound)
+                out[WEIGHT] += barrier / (eta - bound) ** 2
+        return Evaluation(value, out[SCORE], out[WEIGHT], by_aux * slopes[self.p :])
 
-    def effects_prior(self, spreads: Floats, b: Floats) -> tuple[float, Floats, list[Floats]]:
+    def effects_prior(self, hypers: Floats, b: Floats) -> tuple[float, Floats, list[Floats]]:
         """Its log density up to a constant, its gradient, and each factor's blocks of precision."""
         value, gradients, precisions = 0.0, [], []
         for factor in self.factors:
-            inverse = linalg.solve_triangular(factor.root(spreads), np.eye(factor.width), lower=True)
+            inverse = linalg.solve_triangular(factor.root(hypers), np.eye(factor.width), lower=True)
             precision, own = inverse.T @ inverse, b[factor.start - self.head :][: factor.size].reshape(-1, factor.width)
-            with np.errstate(over="ignore"):
-                gradient = -(factor.gamma * np.expm1(factor.gamma * own) if factor.gamma else own) @ precision
-            value += np.sum(factor.gamma * (gradient + own @ precision) if factor.gamma else own * gradient / 2)
+            if factor.gamma:
+                with np.errstate(over="ignore"):
+                    gradient = -(factor.gamma * np.expm1(factor.gamma * own)) @ precision
+                value += np.sum(factor.gamma * (gradient + own @ precision))
+            else:
+                gradient = -own @ precision
+                value += np.sum(own * gradient / 2)
             gradients.append(gradient.ravel())
             precisions.append(np.tile(precision, (len(own), 1, 1)))
         return value, np.concatenate(gradients), precisions
 
-    def log_density(self, theta: Floats, spreads: Floats, b: Floats) -> float:
+    def log_density(self, theta: Floats, hypers: Floats, b: Floats) -> float:
         x, _, log_slopes = self.parameters(theta)
-        prior = self.dense.prior.log_density(x[None])[0] + log_slopes.sum() + self.effects_prior(spreads, b)[0]
-        return float(self.likelihood(theta, b)[0] + prior)
+        prior = self.dense.prior.log_density(x[None])[0] + log_slopes.sum() + self.effects_prior(hypers, b)[0]
+        return float(self.likelihood(theta, b).value + prior)
 
 
 class Laplace:
@@ -101,51 +125,51 @@ class Laplace:
     The likelihood has the gradient (`by_linear`, `by_b`), and minus its Hessian is [[gram, cross'], [cross, H]].
     """
 
-    def __init__(self, problem: Problem, theta: Floats, spreads: Floats, b: Floats) -> None:
-        self.problem, self.theta, self.spreads, self.b = problem, theta, spreads, b
-        _, out, by_aux = problem.likelihood(theta, b)
-        self.weights = np.maximum(out[WEIGHT], 1e-300)
-        p, axes, aux = problem.p, problem.axes, problem.linear[problem.p :]
-        columns = problem.dense.columns.matrix @ (problem.parameters(theta)[1][:p, None] * axes[:p])
+    def __init__(self, latent: LatentModel, theta: Floats, hypers: Floats, b: Floats) -> None:
+        self.latent, self.theta, self.hypers, self.b = latent, theta, hypers, b
+        here = latent.likelihood(theta, b)
+        self.weights = np.maximum(here.weights, 1e-300)
+        p, axes, aux = latent.p, latent.axes, latent.linear[latent.p :]
+        columns = latent.dense.columns.matrix @ (latent.parameters(theta).slopes[:p, None] * axes[:p])
         moved, of_aux = self.weigh(columns), np.zeros((len(aux), len(axes)))
         self.gram = columns.T @ moved
         if len(aux):  # Their second derivatives are differences, one auxiliary at a time.
             scores = np.empty((len(columns), len(aux)))
             for k, j in enumerate(aux):
-                _, shifted, shifted_aux = problem.likelihood(theta + 1e-6 * (np.arange(len(theta)) == j), b)
-                scores[:, k] = (out[SCORE] - shifted[SCORE]) / 1e-6
-                of_aux[k] = (by_aux - shifted_aux)[aux - p] / 1e-6 @ axes[p:]
+                there = latent.likelihood(nudged(theta, j, 1e-6), b)
+                scores[:, k] = (here.scores - there.scores) / 1e-6
+                of_aux[k] = (here.by_aux - there.by_aux)[aux - p] / 1e-6 @ axes[p:]
             mixed = columns.T @ scores @ axes[p:]
             self.gram += mixed + mixed.T + axes[p:].T @ of_aux
             moved += scores @ axes[p:]
-        self.cross = problem.transposed @ moved
-        self.by_linear = out[SCORE] @ columns + by_aux[aux - p] @ axes[p:]
-        self.by_b = problem.transposed @ out[SCORE]
-        self.information = (problem.transposed * self.weights).tocsr() @ problem.indicator
+        self.cross = latent.transposed @ moved
+        self.by_linear = here.scores @ columns + here.by_aux[aux - p] @ axes[p:]
+        self.by_b = latent.transposed @ here.scores
+        self.information = (latent.transposed * self.weights).tocsr() @ latent.indicator
         """H, but for what the baselines absorb."""
-        _, self.by_b_prior, self.precisions = problem.effects_prior(spreads, b)
+        _, self.by_b_prior, self.precisions = latent.effects_prior(hypers, b)
         self.precision = sparse.block_diag([block_diagonal(blocks) for blocks in self.precisions], format="csr")
         self.by_linear_prior, self.linear_precision = self._linear_prior()
-        if problem.baselines is not None:
-            self.absorbing = (problem.baselines * self.weights).tocsr() @ problem.indicator
-            self.baseline_weights = problem.baselines @ self.weights
+        if latent.baselines is not None:
+            self.absorbing = (latent.baselines * self.weights).tocsr() @ latent.indicator
+            self.baseline_weights = latent.baselines @ self.weights
 
     def weigh(self, columns: Floats) -> Floats:
         """Minus the likelihood's Hessian in the predictors, times these."""
-        weighted, baselines = self.weights[:, None] * columns, self.problem.baselines
+        weighted, baselines = self.weights[:, None] * columns, self.latent.baselines
         if baselines is not None:
             means = baselines @ weighted / np.maximum(baselines @ self.weights, 1e-300)[:, None]
-            weighted -= self.weights[:, None] * means[self.problem.absorbed]
+            weighted -= self.weights[:, None] * means[self.latent.absorbed]
         return weighted
 
     def _linear_prior(self) -> tuple[Floats, Floats]:
-        problem, count = self.problem, len(self.problem.linear)
+        latent, count = self.latent, len(self.latent.linear)
         if not count:
             return np.zeros(0), np.zeros((0, 0))
         root = np.zeros((len(self.theta),) * 2)
-        root[problem.linear, :count] = problem.axes
+        root[latent.linear, :count] = latent.axes
         steps = _STEP * np.eye(len(root))[:count]
-        target = replace(problem.dense, center=self.theta, root=root)
+        target = replace(latent.dense, center=self.theta, root=root)
         gradients = target.evaluate(np.vstack([0 * steps[0], steps]), PRIOR_ONLY)[2][:, :count]
         values, vectors = clipped((gradients[0] - gradients[1:]) / _STEP, 0.0)
         return gradients[0], vectors * values @ vectors.T
@@ -153,16 +177,16 @@ class Laplace:
     def times(self, b: Floats) -> Floats:
         """H times each column."""
         product = self.information @ b
-        if self.problem.baselines is not None:
+        if self.latent.baselines is not None:
             product -= self.absorbing.T @ (self.absorbing @ b / np.maximum(self.baseline_weights, 1e-300)[:, None])
         return np.asarray(product)
 
     def solve(self, right: Floats, first: int = 0) -> Floats:
         """The effects' covariance times each column, by conjugate gradients. Factors before `first` stay 0."""
         blocks = []
-        for k, (factor, prior) in enumerate(zip(self.problem.factors, self.precisions)):
-            own = diagonal_blocks(self.information, factor.start - self.problem.head, len(prior), factor.width)
-            blocks.append(block_diagonal(np.linalg.inv(own + prior) * (k >= first)))
+        for k, (factor, prior) in enumerate(zip(self.latent.factors, self.precisions)):
+            own = diagonal_blocks(self.information, factor.start - self.latent.head, len(prior), factor.width)
+            blocks.append(block_diagonal(np.linalg.inv(own + prior) if k >= first else np.zeros_like(own)))
         inverse = sparse.block_diag(blocks, format="csr")
         solution, residual = np.zeros_like(right), right.copy()
         direction = inverse @ residual
@@ -188,19 +212,19 @@ class Laplace:
         """Of the linear parameters' covariance, in `axes`."""
         step = self.root @ (self.root.T @ (by_linear - self.cross.T @ solved[:, -1]))
         of_b, of_theta = solved[:, -1] - solved[:, :-1] @ step, np.zeros(len(self.theta))
-        of_theta[self.problem.linear] = self.problem.axes @ step
+        of_theta[self.latent.linear] = self.latent.axes @ step
         return of_theta, of_b, float(step @ by_linear + of_b @ by_b)
 
 
 def _along(start: Laplace, of_theta: Floats, of_b: Floats, length: float) -> float:
-    return start.problem.log_density(start.theta + length * of_theta, start.spreads, start.b + length * of_b)
+    return start.latent.log_density(start.theta + length * of_theta, start.hypers, start.b + length * of_b)
 
 
-def conditional_mode(problem: Problem, theta: Floats, spreads: Floats, b: Floats) -> Laplace:
+def conditional_mode(latent: LatentModel, theta: Floats, hypers: Floats, b: Floats) -> Laplace:
     """The approximation near the mode of the linear parameters and effects, by Newton's method with step halving."""
-    value = problem.log_density(theta, spreads, b)
+    value = latent.log_density(theta, hypers, b)
     for _ in range(30):
-        laplace = Laplace(problem, theta, spreads, b)
+        laplace = Laplace(latent, theta, hypers, b)
         of_theta, of_b, gain = laplace.newton()
         if not gain > 0.02:
             break

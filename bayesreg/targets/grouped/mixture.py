@@ -5,73 +5,74 @@ has no modes to cross. One more coordinate, standard normal, picks the choice in
 """
 
 import math
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bayesreg.priors.joint import JointPrior
 from bayesreg.runtime.arrays import Floats
-from bayesreg.runtime.jit import pointer
 from bayesreg.runtime.linalg import fill
-from bayesreg.targets.base import DENSITY, Target
+from bayesreg.runtime.vecmath import LOG_ROOT_2PI
+from bayesreg.targets.base import DENSITY, Compiled, LikelihoodFunction, Target, compile_density
 from bayesreg.targets.grouped import kernels
 from bayesreg.targets.grouped.kernels import density as part_density
 from bayesreg.targets.grouped.target import GroupedTarget
 
-_LOG_ROOT_TWO_PI = 0.9189385332046727
-_densities: dict[int, Any] = {}
 
-
-class State(NamedTuple):
-    parts: tuple[kernels.State, ...]
+class SummedState(NamedTuple):
+    parts: tuple[kernels.GroupedState, ...]
     log_volumes: Floats
-    values: Floats
+    terms: Floats
+    loglikes: Floats
     gradients: Floats
+    """The last three are scratch, with an entry for each part."""
 
 
-def density(z: Floats, gradient: Floats, request: int, state: State, likelihood: Any) -> tuple[float, float]:
-    last, values, top = len(z) - 1, state.values, -np.inf
-    for k in range(len(values)):
-        value, values[k, 1] = part_density(z[:last], state.gradients[k], request, state.parts[k], likelihood)
-        values[k, 0] = value + state.log_volumes[k]
-        top = max(top, values[k, 0])
+def density(
+    z: Floats, gradient: Floats, request: int, state: SummedState, likelihood: LikelihoodFunction
+) -> tuple[float, float]:
+    last, terms, top = len(z) - 1, state.terms, -np.inf
+    for k in range(len(terms)):
+        value, state.loglikes[k] = part_density(z[:last], state.gradients[k], request, state.parts[k], likelihood)
+        terms[k] = value + state.log_volumes[k]
+        top = max(top, terms[k])
     if top == -np.inf:
         return -np.inf, -np.inf
     total = 0.0
-    for k in range(len(values)):
-        values[k, 0] = np.exp(values[k, 0] - top)
-        total += values[k, 0]
+    for k in range(len(terms)):
+        terms[k] = np.exp(terms[k] - top)
+        total += terms[k]
     fill(gradient, 0.0)
-    gradient[last], left, loglike = -z[last], total * 0.5 * math.erfc(-z[last] / math.sqrt(2.0)), 0.0
-    for k in range(len(values)):
-        if values[k, 0] > 0.0:
-            loglike, left = values[k, 1] if left >= 0.0 else loglike, left - values[k, 0]
-            for j in range(last if request != DENSITY else 0):
-                gradient[j] += values[k, 0] / total * state.gradients[k, j]
-    return top + np.log(total) - 0.5 * z[last] ** 2 - _LOG_ROOT_TWO_PI, loglike
+    gradient[last] = -z[last]
+    left, loglike = total * 0.5 * math.erfc(-z[last] / math.sqrt(2.0)), 0.0
+    for k in range(len(terms)):
+        if terms[k] > 0.0:
+            if left >= 0.0:  # The last part for which this holds is the one picked.
+                loglike = state.loglikes[k]
+            left -= terms[k]
+            if request != DENSITY:
+                for j in range(last):
+                    gradient[j] += terms[k] / total * state.gradients[k, j]
+    return top + np.log(total) - 0.5 * z[last] ** 2 - LOG_ROOT_2PI, loglike
 
 
-@dataclass(frozen=True)
 class SummedTarget(Target):
-    parts: tuple[GroupedTarget, ...]
-    prior: JointPrior
-    log_volume: float = 0.0
+    def __init__(self, parts: tuple[GroupedTarget, ...], prior: JointPrior) -> None:
+        self.parts, self.prior, first = parts, prior, parts[0]
+        self.dim, self.head, self.walled = first.dim + 1, first.head, first.walled
+        self.cost = sum(part.cost for part in parts)
 
-    def __post_init__(self) -> None:
-        first, cost = self.parts[0], sum(part.cost for part in self.parts)
-        vars(self).update(dim=first.dim + 1, head=first.head, walled=first.walled, cost=cost)
+    @property
+    def log_volume(self) -> float:
+        """The parts' own are in the density."""
+        return 0.0
 
-    def compiled(self) -> tuple[Any, Any, Any]:
-        count, function = len(self.parts), self.parts[0].likelihood.compiled()
-        volumes = np.array([part.log_volume for part in self.parts])
-        state = State(
-            tuple(p.state() for p in self.parts), volumes, np.zeros((count, 2)), np.zeros((count, self.dim - 1))
-        )
-        if count not in _densities:
-            _densities[count] = pointer(density, (volumes, volumes, 0, state, function))
-        return _densities[count], state, function
+    def compiled(self) -> Compiled:
+        count, volumes = len(self.parts), np.array([part.log_volume for part in self.parts])
+        states = tuple(part.state() for part in self.parts)
+        state = SummedState(states, volumes, np.zeros(count), np.zeros(count), np.zeros((count, self.dim - 1)))
+        return compile_density(density, state, self.parts[0].likelihood.compiled(), variant=count)
 
     def _terms(self, z: Floats) -> Floats:
         """The log of each part's term, with a column for each row of z."""
@@ -82,7 +83,7 @@ class SummedTarget(Target):
         with np.errstate(invalid="ignore"):
             total = special.logsumexp(terms, axis=0)
             chosen = (np.cumsum(np.exp(terms - total), axis=0)[:-1] <= special.ndtr(z[:, -1])).sum(axis=0)
-            x, jacobian = np.empty((len(z), self.dim - 1)), total - 0.5 * z[:, -1] ** 2 - _LOG_ROOT_TWO_PI
+            x, jacobian = np.empty((len(z), self.dim - 1)), total - 0.5 * z[:, -1] ** 2 - LOG_ROOT_2PI
             for k, part in enumerate(self.parts):
                 rows = chosen == k
                 x[rows], own = part.parameters(z[rows, :-1])
@@ -114,7 +115,7 @@ class SummedTarget(Target):
         return z
 
 
-def _picking(points: Floats, shares: Floats, k: int, fraction: Any) -> Floats:
+def _picking(points: Floats, shares: Floats, k: int, fraction: Floats | float) -> Floats:
     """The points with a last coordinate that picks part k, and lies this fraction of the way through its share."""
     level = shares[:k].sum(axis=0) + fraction * shares[k]
     return np.column_stack([points, special.ndtri(np.clip(level, 1e-300, 1 - 1e-16))])

@@ -1,10 +1,11 @@
 """Finding coordinates in which a grouped posterior is near standard normal.
 
-At z = 0 for all but the spreads, the target is Laplace's approximation to the spreads' marginal posterior. So the
-search alternates: the effects' mode given the spreads, then the spreads' centre given the effects' approximation.
+At z = 0 for all else, the target is Laplace's approximation to the hyperparameters' marginal posterior. So the search
+alternates: the effects' mode given the hyperparameters, then their centre given the effects' approximation.
 """
 
 import contextlib
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,18 +20,16 @@ from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.targets.dense import DenseTarget
 from bayesreg.targets.grouped import stages
 from bayesreg.targets.grouped.factors import Factor, nested, pack_effects
-from bayesreg.targets.grouped.kernels import KNOTS, Layout
-from bayesreg.targets.grouped.laplace import Laplace, Problem, clipped, conditional_mode
+from bayesreg.targets.grouped.kernels import KNOTS, Transform
+from bayesreg.targets.grouped.laplace import Laplace, LatentModel, clipped, conditional_mode, nudged
 from bayesreg.targets.grouped.target import GroupedTarget
-from bayesreg.targets.likelihood import SCORE, WEIGHT
+from bayesreg.thresholds import FEW_INFORMATIVE_LEVELS
 
 _WEIGHT_POWERS = {"Dispersion": 1.0, "Scale": 2.0}
 """The auxiliaries that divide the working weights, and by what power."""
 _OFFSETS = np.sinh(np.linspace(-11.3, 11.3, 55)) / 1000
 _FAR = 20.0
 """A change in the predictor after which a likelihood that levels off has done so."""
-_FEW_HELD = 10
-"""Each level that the data hold on both sides thins an SD's tail by one power. With more than these it is light."""
 _TAIL_STEPS = np.array([0.3, 0.6, 1, 1.5, 2, 3, 4, 5, 6.5, 8, 11, 15])
 _FADING_SHARE = 0.15
 """Small, so that the weights hardly change until the SD is a few times its median."""
@@ -41,30 +40,30 @@ def dispersion_index(prior: JointPrior, base: int) -> list[int]:
     return [j for j in range(prior.coefficients, base) if prior.names[j] in _WEIGHT_POWERS][:1]
 
 
-class Search:
+class CoordinateSearch:
     """`dense` is the posterior without effects, whitened at its mode."""
 
     def __init__(self, dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, absorbed: Ints | None) -> None:
         base, head = dense.dim, len(prior.parameters)
         self.dense, self.prior = dense, prior
         self.dispersion = dispersion_index(prior, base)
-        self.spreads = np.array([*self.dispersion, *range(base, head)])
-        self.problem = Problem(dense, factors, np.delete(np.arange(base), self.dispersion), absorbed)
-        self.joint, self.effects = stages.joint_factors(self.problem), pack_effects(factors)
+        self.hypers = np.array([*self.dispersion, *range(base, head)])
+        self.latent = LatentModel(dense, factors, np.delete(np.arange(base), self.dispersion), absorbed)
+        self.joint, self.effects = stages.joint_factors(self.latent), pack_effects(factors)
         self.to_basis = np.zeros((len(dense.columns.dense), head))
         self.to_basis[:, dense.columns.dense] = dense.columns.to_basis
 
     def at(self, theta: Floats, b: Floats) -> tuple[GroupedTarget, Floats, Floats]:
-        """A target centred on the spreads in `theta`; and `theta` and `b`, with the rest moved to their mode."""
-        dense, prior, problem, spreads = self.dense, self.prior, self.problem, self.spreads
+        """A target centred on the hyperparameters in `theta`; and `theta` and `b`, with the rest at their mode."""
+        dense, prior, latent, hypers = self.dense, self.prior, self.latent, self.hypers
         p, base = prior.coefficients, dense.dim
         x = np.array([natural(value, *bounds)[0] for value, bounds in zip(theta, prior.bounds.T)])
-        laplace = conditional_mode(problem, theta[:base], x, b)
+        laplace = conditional_mode(latent, theta[:base], x, b)
         theta = np.concatenate([laplace.theta, theta[base:]])
-        x[:base] = problem.parameters(laplace.theta)[0]
-        layout = Layout(
-            np.concatenate([spreads, problem.linear]), p, base - p, np.tile(KNOTS, (len(spreads), 1)), theta[spreads],
-            np.eye(len(spreads)), theta[problem.linear], problem.axes @ laplace.root, x,
+        x[:base] = latent.parameters(laplace.theta).x
+        layout = Transform(
+            np.concatenate([hypers, latent.linear]), p, base - p, np.tile(KNOTS, (len(hypers), 1)), theta[hypers],
+            np.eye(len(hypers)), theta[latent.linear], latent.axes @ laplace.root, x,
             _weight_law(laplace, self.dispersion), np.zeros((0, len(x) + len(b))), np.zeros(0),
         )  # fmt: skip
         built = stages.build(laplace, self.joint)
@@ -72,18 +71,18 @@ class Search:
         return target, theta, laplace.b
 
     def profile(self, centre: Floats, j: int, steps: Floats, depth: float) -> tuple[Floats, Floats]:
-        """Laplace's log marginal density of spread `j`, at 0 and at `steps` to either side of `centre`.
+        """Laplace's log marginal density of hyperparameter `j`, at 0 and at `steps` to either side of `centre`.
 
         Returns the steps in order, and the values. A side ends where it overflows, or is `depth` below the centre.
         """
         values: dict[float, float] = {}
         for side in (np.append(0.0, steps), -steps):
-            theta, b = centre.copy(), np.zeros(sum(factor.size for factor in self.problem.factors))
+            theta, b = centre.copy(), np.zeros(sum(factor.size for factor in self.latent.factors))
             for step in side:
                 theta[j], value = centre[j] + step, -np.inf
                 with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
                     there, theta, b = self.at(theta, b)
-                    value = there.log_density(np.zeros((1, there.dim)))[0][0] + there.log_volume
+                    value = there.log_density_at(there.origin()) + there.log_volume
                 if not values.get(0.0, -np.inf) - depth < value < np.inf:
                     break
                 values[step] = value
@@ -95,48 +94,48 @@ def whiten(
     dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, start: Floats, absorbed: Ints | None
 ) -> GroupedTarget:
     """`start` has rough values of the parameters that `dense` lacks."""
-    search = Search(dense, factors, prior, absorbed)
+    search = CoordinateSearch(dense, factors, prior, absorbed)
     theta = np.concatenate([dense.center, unconstrained(start, prior.bounds)[dense.dim :]])
-    b, spreads = np.zeros(sum(factor.size for factor in factors)), search.spreads
+    b, hypers = np.zeros(sum(factor.size for factor in factors)), search.hypers
     for _ in range(10):
         target, theta, b = search.at(theta, b)
-        if target.log_density(np.zeros((1, target.dim)))[0][0] == -np.inf:
+        if target.log_density_at(target.origin()) == -np.inf:
             raise ModelError(
                 "No starting values for the random effects give the data a positive likelihood. Use a link without "
                 "limits, such as log or logit, and check the priors' bounds."
             )
-        target = _at_mode(target) if len(spreads) > 1 else target
+        target = _at_mode(target) if len(hypers) > 1 else target
         layout = target.layout._replace(splines=_quantiles(target))
         below, middle, above = layout.splines[:, np.isin(KNOTS, (-0.5, 0, 0.5))].T
-        move = layout.spread_center + layout.mix @ middle - theta[spreads]
+        move = layout.hyper_center + layout.mix @ middle - theta[hypers]
         if (np.abs(move) < np.maximum(0.4 * np.linalg.norm(layout.mix * (above - below), axis=1), 0.02)).all():
             break
-        theta[spreads] += move
+        theta[hypers] += move
     target = replace(target, layout=layout)
-    if (sd := _unheld_sd(search.problem, theta[: dense.dim], b)) is not None:
-        target = _fading(search, target, theta, sd)
-    return _stretched(target, search.problem, search.joint)
+    if (sd := _heavy_tailed_sd(search.latent, theta[: dense.dim], b)) is not None:
+        target = _with_fading_weights(search, target, theta, sd)
+    return _stretched(target, search.latent, search.joint)
 
 
-def _unheld_sd(problem: Problem, theta: Floats, b: Floats) -> int | None:
+def _heavy_tailed_sd(latent: LatentModel, theta: Floats, b: Floats) -> int | None:
     """The SD of a factor most of whose levels have a likelihood that falls on one side only, as with no events."""
-    scores = problem.transposed @ problem.likelihood(theta, b)[1][SCORE]
-    fewest, found = _FEW_HELD + 1, None
-    for factor in problem.factors:
-        own = factor.start - problem.head + factor.width * np.arange(len(factor.levels))
+    scores = latent.transposed @ latent.likelihood(theta, b).scores
+    fewest, found = FEW_INFORMATIVE_LEVELS + 1, None
+    for factor in latent.factors:
+        own = factor.start - latent.head + factor.width * np.arange(len(factor.levels))
         size, level_off = np.sqrt(np.mean(factor.matrix[:, 0] ** 2)), np.zeros(len(own), bool)
         for side in (-1, 1):
             rising, moved = side * scores[own] > 0, b.copy()
             moved[own[rising]] += side * _FAR / size
-            value, out, _ = problem.likelihood(theta, moved)
-            if value > -np.inf:
-                level_off |= rising & (np.abs(problem.transposed @ out[SCORE])[own] < 1e-3 * np.abs(scores[own]))
-        if (held := int(np.count_nonzero(~level_off))) < min(fewest, len(own) / 2):
-            fewest, found = held, int(factor.places[0, 0])
+            far = latent.likelihood(theta, moved)
+            if far.value > -np.inf:
+                level_off |= rising & (np.abs(latent.transposed @ far.scores)[own] < 1e-3 * np.abs(scores[own]))
+        if (informative := int(np.count_nonzero(~level_off))) < min(fewest, len(own) / 2):
+            fewest, found = informative, int(factor.places[0, 0])
     return found
 
 
-def _fading(search: Search, target: GroupedTarget, theta: Floats, sd: int) -> GroupedTarget:
+def _with_fading_weights(search: CoordinateSearch, target: GroupedTarget, theta: Floats, sd: int) -> GroupedTarget:
     """With working weights that fall as parameter `sd` grows, so that the effects grow with it.
 
     Fixed weights would hold every effect near its mode, and leave the SD's tail dozens of units out in z. They also
@@ -147,10 +146,10 @@ def _fading(search: Search, target: GroupedTarget, theta: Floats, sd: int) -> Gr
     if len(points) < 3:
         return target
     first = np.argsort(layout.order[:count] != sd, kind="stable")
-    splines, centres = layout.splines[first], layout.spread_center[first]
+    splines, centres = layout.splines[first], layout.hyper_center[first]
     splines[0], centres[0] = _normal_scores(points, values), theta[sd]
     layout = layout._replace(
-        order=np.concatenate([layout.order[first], layout.order[count:]]), splines=splines, spread_center=centres,
+        order=np.concatenate([layout.order[first], layout.order[count:]]), splines=splines, hyper_center=centres,
         mix=np.eye(count), dispersion=(_FADING_SHARE, 2.0),
     )  # fmt: skip
     return replace(target, layout=layout)
@@ -160,25 +159,22 @@ def _weight_law(laplace: Laplace, dispersion: list[int]) -> tuple[float, float]:
     """How the working weights follow the dispersion: wholly if it multiplies the variance, and in part if it adds."""
     if not dispersion:
         return 0.0, 1.0
-    problem, j = laplace.problem, dispersion[0]
-    power, moved = (
-        _WEIGHT_POWERS[problem.dense.prior.names[j]],
-        laplace.theta + 1e-3 * (np.arange(len(laplace.theta)) == j),
-    )
-    growth = (problem.parameters(moved)[0, j] / problem.parameters(laplace.theta)[0, j]) ** power
-    share = (laplace.weights.sum() / problem.likelihood(moved, laplace.b)[1][WEIGHT].sum() - 1) / (growth - 1)
+    latent, j = laplace.latent, dispersion[0]
+    power, moved = _WEIGHT_POWERS[latent.dense.prior.names[j]], nudged(laplace.theta, j, 1e-3)
+    growth = (latent.parameters(moved).x[j] / latent.parameters(laplace.theta).x[j]) ** power
+    share = (laplace.weights.sum() / latent.likelihood(moved, laplace.b).weights.sum() - 1) / (growth - 1)
     return float(np.clip(np.nan_to_num(share), 0.0, 1.0)), power
 
 
 def _at_mode(target: GroupedTarget) -> GroupedTarget:
-    """Centred on the spreads' mode. Where they lie along a narrow ridge, the splines' axes are turned to follow it.
+    """Centred on the hyperparameters' mode. Where they lie along a narrow ridge, the splines' axes follow it.
 
-    Otherwise each spline keeps to its own spread, whose long tail would drag the others along.
+    Otherwise each spline keeps to its own parameter, whose long tail would drag the others along.
     """
     count = len(target.layout.splines)
 
-    def downhill(spreads: Floats) -> tuple[float, Floats]:
-        value, _, gradient = target.evaluate(np.pad(spreads, (0, target.dim - count))[None])
+    def downhill(hypers: Floats) -> tuple[float, Floats]:
+        value, _, gradient = target.evaluate(np.pad(hypers, (0, target.dim - count))[None])
         return (-value[0], -gradient[0, :count]) if np.isfinite(value[0]) else (1e100, np.zeros(count))
 
     mode = optimize.minimize(downhill, np.zeros(count), jac=True, bounds=[(-4, 4)] * count, tol=1e-12).x
@@ -188,7 +184,7 @@ def _at_mode(target: GroupedTarget) -> GroupedTarget:
     if 0 < values.min() < 0.1:
         mix = np.linalg.cholesky(vectors / values @ vectors.T) / scale[:, None]
         mix = np.ascontiguousarray(mix / np.diag(mix))
-    return replace(target, layout=target.layout._replace(spread_center=target.layout.spread_center + mode, mix=mix))
+    return replace(target, layout=target.layout._replace(hyper_center=target.layout.hyper_center + mode, mix=mix))
 
 
 def _quantiles(target: GroupedTarget) -> Floats:
@@ -197,7 +193,7 @@ def _quantiles(target: GroupedTarget) -> Floats:
 
     def along(k: int, points: Floats) -> Floats:
         values = []
-        for part in np.array_split(points, -(-len(points) * target.dim // 1_000_000)):
+        for part in np.array_split(points, math.ceil(len(points) * target.dim / 1_000_000)):
             rows = np.zeros((len(part), target.dim))
             rows[:, k] = part
             values.append(target.log_density(rows)[0])
@@ -229,21 +225,22 @@ def _normal_scores(points: Floats, values: Floats) -> Floats:
     steps, middle = np.maximum(np.diff(quantiles), 1e-9), len(KNOTS) // 2
     for side in (steps[middle:], steps[middle - 1 :: -1]):
         for k in range(1, len(side)):
-            side[k] = np.clip(side[k], side[k - 1] * (0.5 if k < 6 else 0.9), side[k - 1] * (3 if k < 6 else 1.3))
+            least, most = (0.5, 3) if KNOTS[middle + k] < 3 else (0.9, 1.3)
+            side[k] = np.clip(side[k], side[k - 1] * least, side[k - 1] * most)
     return np.concatenate([[0], np.cumsum(steps)]) - steps[:middle].sum() + quantiles[middle]
 
 
-def _stretched(target: GroupedTarget, problem: Problem, joint: int) -> GroupedTarget:
+def _stretched(target: GroupedTarget, latent: LatentModel, joint: int) -> GroupedTarget:
     """A shift in all of a factor's effects can be undone by a factor that crosses it, or by a baseline hazard. Its
     blocks cannot know that, so such directions are measured and rescaled."""
-    origin, found = np.zeros((1, target.dim)), []
-    for k, factor in enumerate(problem.factors[joint:], joint):
-        others = [other.codes for other in problem.factors[k + 1 :]] + [problem.absorbed] * (
-            problem.absorbed is not None
-        )
-        if all(nested(codes, factor.codes) for codes in others):  # type: ignore[arg-type]
+    found = []
+    for k, factor in enumerate(latent.factors[joint:], joint):
+        others = [other.codes for other in latent.factors[k + 1 :]]
+        if latent.absorbed is not None:
+            others.append(latent.absorbed)
+        if all(nested(codes, factor.codes) for codes in others):
             continue
-        x, part = target.parameters(origin)[0][0], slice(factor.start, factor.start + factor.size)
+        x, part = target.parameters_at(target.origin()), slice(factor.start, factor.start + factor.size)
         for effect in range(factor.width):
             moved, direction = x.copy(), np.zeros(target.dim)
             factor.of(moved)[:, effect] += x[factor.places[effect, effect]]

@@ -1,27 +1,25 @@
 """From the normal approximation to the stages that place the effects."""
 
-from typing import Any
-
 import numpy as np
 from scipy import linalg, sparse
 
-from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.runtime.arrays import Bools, Floats, Ints
 from bayesreg.targets.grouped.factors import nested
 from bayesreg.targets.grouped.kernels import Stages
-from bayesreg.targets.grouped.laplace import Laplace, Problem, block_diagonal, clipped, diagonal_blocks
+from bayesreg.targets.grouped.laplace import Laplace, LatentModel, block_diagonal, clipped, diagonal_blocks
 
 
-def joint_factors(problem: Problem) -> int:
+def joint_factors(latent: LatentModel) -> int:
     """How many of the coarsest factors share a block with the linear parameters, at the cost of its size cubed.
 
-    The coefficients' spread follows an SD closely only where the levels are few, so those may cost more.
+    The coefficients' uncertainty follows an SD closely only where the levels are few, so those may cost more.
     """
-    if problem.dense.columns.bounded.any():
+    if latent.dense.columns.bounded.any():
         return 0
-    size, count, budget = len(problem.linear), 0, max(4e4, 3 * problem.dense.cost)
-    for factor in problem.factors:
+    size, count, budget = len(latent.linear), 0, max(4e4, 3 * latent.dense.cost)
+    for factor in latent.factors:
         size += factor.size
-        few = len(factor.levels) <= max(12, 1.5 * problem.p)
+        few = len(factor.levels) <= max(12, 1.5 * latent.p)
         if size**3 > budget * (8 if few else 1):
             break
         count += 1
@@ -29,9 +27,9 @@ def joint_factors(problem: Problem) -> int:
 
 
 def build(laplace: Laplace, joint: int) -> Stages:
-    """At the approximation's own spreads, every stage follows the parameters before it as the approximation does."""
-    problem, b = laplace.problem, laplace.b
-    factors, head, linear = problem.factors, problem.head, len(problem.linear)
+    """At the approximation's own hyperparameters, every stage follows the parameters before it as that does."""
+    latent, b = laplace.latent, laplace.b
+    factors, head, linear = latent.factors, latent.head, len(latent.linear)
     inner = sum(factor.size for factor in factors[:joint])
     cross = np.hstack([laplace.cross @ laplace.root, laplace.times(np.eye(len(b), inner))])
     solved = laplace.solve(np.column_stack([cross, laplace.by_b + laplace.by_b_prior]), joint)
@@ -83,23 +81,23 @@ def _semidefinite(matrix: Floats) -> Floats:
 
 def _to_whitened(laplace: Laplace) -> Floats:
     """From changes in the coefficients themselves, and in the unconstrained auxiliaries, to whitened coordinates."""
-    problem = laplace.problem
-    slopes = np.where(problem.linear < problem.p, problem.parameters(laplace.theta)[1][problem.linear], 1.0)
-    scale = np.linalg.norm(problem.axes, axis=1)
-    return np.asarray(np.linalg.solve(laplace.root, np.linalg.inv(problem.axes / scale[:, None]) / (scale * slopes)))
+    latent = laplace.latent
+    slopes = np.where(latent.linear < latent.p, latent.parameters(laplace.theta).slopes[latent.linear], 1.0)
+    scale = np.linalg.norm(latent.axes, axis=1)
+    return np.asarray(np.linalg.solve(laplace.root, np.linalg.inv(latent.axes / scale[:, None]) / (scale * slopes)))
 
 
-def _eliminated(laplace: Laplace, joint: int) -> tuple[list[Floats], Any]:
+def _eliminated(laplace: Laplace, joint: int) -> tuple[list[Floats], sparse.csr_array]:
     """Each plain stage's blocks of information, and its sparse information with the plain stages before it.
 
     A factor's own effects are integrated out of those that it is nested in. Between crossed factors that would fill
     the matrix, and changes little.
     """
-    problem, information = laplace.problem, laplace.information
-    factors, size = problem.factors[joint:], len(laplace.b)
-    owner = np.repeat(np.arange(len(problem.factors)) - joint, [factor.size for factor in problem.factors])
+    latent, information = laplace.latent, laplace.information
+    factors, size = latent.factors[joint:], len(laplace.b)
+    owner = np.repeat(np.arange(len(latent.factors)) - joint, [factor.size for factor in latent.factors])
 
-    def without(codes: Any, rows: Any, inverse: Any, before: int) -> Any:
+    def without(codes: Ints, rows: sparse.csr_array, inverse: sparse.sparray, before: int) -> sparse.csr_array:
         parents = np.isin(owner, [k for k in range(before) if nested(codes, factors[k].codes)])
         if not parents.any():
             return information
@@ -107,12 +105,12 @@ def _eliminated(laplace: Laplace, joint: int) -> tuple[list[Floats], Any]:
         mixed = to_parents.T @ (inverse @ to_others)
         return (information - to_parents.T @ (inverse @ to_parents) - mixed - mixed.T).tocsr()
 
-    if problem.absorbed is not None:
+    if latent.absorbed is not None:
         inverse = sparse.diags_array(1 / np.maximum(laplace.baseline_weights, 1e-300))
-        information = without(problem.absorbed, laplace.absorbing, inverse, len(factors))
+        information = without(latent.absorbed, laplace.absorbing, inverse, len(factors))
     blocks, couplings = [], []
     for k, factor in reversed(list(enumerate(factors))):
-        start = factor.start - problem.head
+        start = factor.start - latent.head
         own = diagonal_blocks(information, start, len(factor.levels), factor.width)
         blocks.append(np.maximum(own, 0.0) if factor.width == 1 else own)
         rows = information[start : start + factor.size]
@@ -124,7 +122,7 @@ def _eliminated(laplace: Laplace, joint: int) -> tuple[list[Floats], Any]:
     return blocks[::-1], sparse.vstack(couplings[::-1], format="csr")
 
 
-def _columns(matrix: Any, kept: Any) -> Any:
+def _columns(matrix: sparse.csr_array, kept: Bools) -> sparse.csr_array:
     """The matrix with its other columns zero."""
     matrix = (matrix * kept.astype(float)).tocsr()
     matrix.eliminate_zeros()

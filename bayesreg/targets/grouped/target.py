@@ -1,7 +1,6 @@
 """The grouped posterior as samplers see it."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 lazy from scipy import optimize
@@ -9,13 +8,10 @@ lazy from scipy import optimize
 from bayesreg.priors.density import unconstrained
 from bayesreg.priors.joint import JointPrior
 from bayesreg.runtime.arrays import Floats
-from bayesreg.runtime.jit import pointer
-from bayesreg.targets.base import Target
-from bayesreg.targets.dense_kernels import Predictor
-from bayesreg.targets.grouped import kernels
+from bayesreg.targets.base import Compiled, Target, compile_density
+from bayesreg.targets.dense_kernels import LinearPredictor
+from bayesreg.targets.grouped import blocks, kernels
 from bayesreg.targets.likelihood import Likelihood
-
-_density: list[Any] = []
 
 
 @dataclass(frozen=True)
@@ -24,11 +20,11 @@ class GroupedTarget(Target):
 
     likelihood: Likelihood
     prior: JointPrior
-    predictor: Predictor
+    predictor: LinearPredictor
     to_basis: Floats
     """From the parameters to the coefficients of the predictor's basis."""
-    effects: kernels.Effects
-    layout: kernels.Layout
+    effects: kernels.PackedEffects
+    layout: kernels.Transform
     stages: kernels.Stages
 
     @property
@@ -55,19 +51,17 @@ class GroupedTarget(Target):
         """What the density leaves out of the log Jacobian, because it is constant."""
         return float(np.linalg.slogdet(self.layout.root)[1] + np.log1p(self.layout.stretches).sum())
 
-    def state(self) -> kernels.State:
+    def state(self) -> kernels.GroupedState:
         likelihood, size = self.likelihood, self.stages.table[:, kernels.SIZE].max()
-        return kernels.State(
+        return kernels.GroupedState(
             self.layout, self.stages, self.effects, self.predictor, self.to_basis, self.prior.table, likelihood.data,
-            float(likelihood.constant), np.empty(likelihood.size), likelihood.workspace(), np.zeros((8, self.head)),
-            np.zeros((9, self.dim)), np.zeros((4, size, size)), np.zeros(len(self.stages.information)),
+            float(likelihood.constant), np.empty(likelihood.size), likelihood.workspace(),
+            np.zeros((kernels.HEAD_ROW_COUNT, self.head)), np.zeros((blocks.VECTOR_COUNT, self.dim)),
+            np.zeros((blocks.MATRIX_COUNT, size, size)), np.zeros(len(self.stages.information)),
         )  # fmt: skip
 
-    def compiled(self) -> tuple[Any, Any, Any]:
-        state, function = self.state(), self.likelihood.compiled()
-        if not _density:
-            _density.append(pointer(kernels.density, (state.eta, state.eta, 0, state, function)))
-        return _density[0], state, function
+    def compiled(self) -> Compiled:
+        return compile_density(kernels.density, self.state(), self.likelihood.compiled())
 
     def parameters(self, z: Floats) -> tuple[Floats, Floats]:
         x, jacobian = np.empty(z.shape), np.empty(len(z))
@@ -76,18 +70,19 @@ class GroupedTarget(Target):
 
     def locate(self, x: Floats) -> Floats:
         """An effect that is NaN goes to its conditional mean."""
-        layout, spreads, z = self.layout, len(self.layout.splines), np.zeros(self.dim)
+        layout, hypers, z = self.layout, len(self.layout.splines), np.zeros(self.dim)
         wanted = self._unconstrained(x[None])[0]
         if not np.isfinite(wanted[: self.head]).all():
             return z + np.nan
-        wanted[:spreads] = np.linalg.solve(layout.mix, wanted[:spreads] - layout.spread_center)
+        wanted[:hypers] = np.linalg.solve(layout.mix, wanted[:hypers] - layout.hyper_center)
         for k, points in enumerate(layout.splines):
             z[k] = optimize.brentq(
                 lambda t, p, v: kernels.spline(p, t)[0] - v, -1e12, 1e12, (points, wanted[k]), maxiter=500
             )
         if not self.stages.joint:
-            z[spreads : self.head] = wanted[spreads : self.head]
-        for start, count, size in self.stages.table[:, :3]:  # Each is affine in its own coordinates, block by block.
+            z[hypers : self.head] = wanted[hypers : self.head]
+        # Each stage is affine in its own coordinates, block by block.
+        for start, count, size in self.stages.table[:, [kernels.START, kernels.COUNT, kernels.SIZE]]:
             part, steps = slice(start, start + count * size), np.zeros((size + 1, self.dim))
             steps[1:, part] = np.tile(np.eye(size), count)
             reached = self._unconstrained(self.parameters(self._unstretched(z + steps))[0])[:, part]
@@ -98,7 +93,7 @@ class GroupedTarget(Target):
         return self._unstretched(z)
 
     def _unconstrained(self, x: Floats) -> Floats:
-        """In the order of z: the unconstrained spreads, the whitened linear parameters, and the effects."""
+        """In the order of z: the unconstrained hyperparameters, the whitened linear parameters, and the effects."""
         layout, linear = self.layout, slice(len(self.layout.splines), self.head)
         theta = np.hstack([unconstrained(x[:, : self.head], self.prior.bounds)[:, layout.order], x[:, self.head :]])
         scale = np.linalg.norm(layout.root, axis=1, keepdims=True)
