@@ -110,6 +110,6 @@ def test_arviz(result):
     mean = result.predict(draws=True).to_numpy()
     density = stats.norm.logpdf(DATA["y"].to_numpy(), mean, np.sqrt(result.outpost[["Dispersion"]].to_numpy()))
     np.testing.assert_allclose(tree["log_likelihood"]["y"], density.repeat(DATA["n"], axis=1).reshape(2, 1000, 45))
-    assert arviz.loo(tree).elpd == pytest.approx(result.loo()["elpd"], abs=0.01)
+    assert arviz.loo(tree).elpd == pytest.approx(result.loo(refits=0)["elpd"], abs=0.01)
     assert "log_likelihood" not in result.to_arviz(log_likelihood=False)
     assert "log_likelihood" not in bayesreg.summarize(result.outpost).to_arviz()

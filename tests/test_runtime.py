@@ -22,7 +22,7 @@ def test_a_kernel_follows_any_change_and_survives_a_bad_cache(tmp_path):
     shutil.copytree(Path(bayesreg.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     (package / "constant.py").write_text("FACTOR = 2.0\n")
     (package / "scaled.py").write_text(
-        "from .compiled.jit import kernel\nfrom .constant import FACTOR\n@kernel\ndef scaled(x): return FACTOR * x\n"
+        "from .runtime.jit import kernel\nfrom .constant import FACTOR\n@kernel\ndef scaled(x): return FACTOR * x\n"
     )
 
     def run():

@@ -2,13 +2,13 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
-from bayesreg.design.columns import as_levels, is_text, twin_levels
+from bayesreg.design.columns import as_levels, is_text, refuse_rounded_ids, twin_levels
 from bayesreg.errors import ModelError, Notes, listing
 from bayesreg.inference.analysis import Request
 from bayesreg.io.inputs import inputs_of
@@ -19,10 +19,11 @@ from bayesreg.results.by_groups import ByGroups
 from bayesreg.results.by_labels import differing_meanings, shared_family
 from bayesreg.results.result import Result
 from bayesreg.runtime import limits
+from bayesreg.runtime.arrays import Ints
 from bayesreg.runtime.workers import Failure, own_seed, reseeded, run_all
 
 
-def by_columns(by: Any) -> tuple[str, ...]:
+def by_columns(by: str | Sequence[str]) -> tuple[str, ...]:
     columns = tuple(by) if isinstance(by, list | tuple) else (by,)
     if not columns or not all(isinstance(name, str) for name in columns) or len(set(columns)) < len(columns):
         raise ModelError(
@@ -34,7 +35,7 @@ def by_columns(by: Any) -> tuple[str, ...]:
 def fit_groups(
     fit_one: Callable[..., Result], request: Request, by: Sequence[str], options: Options | None, executor: Any
 ) -> ByGroups[Result]:
-    """`fit_one` is `fitting.fit_request`. The request's data have the `by` columns."""
+    """`fit_one` is `fit_request`. The request's data have the `by` columns."""
     notes, data = Notes(), request.spec.data
     groups = _rows_by_group(data, by, notes)
     if options:
@@ -77,9 +78,10 @@ def _fit_group(fit_one: Callable[..., Result], blank: Request, task: tuple[pd.Da
     return fit_one(replace(blank, spec=replace(blank.spec, data=task[0])), task[1], Notes(quiet=True))
 
 
-def _rows_by_group(data: pd.DataFrame, by: Sequence[str], notes: Notes) -> dict[Any, Any]:
+def _rows_by_group(data: pd.DataFrame, by: Sequence[str], notes: Notes) -> dict[Hashable, Ints]:
     levels = [as_levels(data[name]) for name in by]
     for name, factor in zip(by, levels):
+        refuse_rounded_ids(name, factor.categories)
         if is_text(data[name]) and (twins := twin_levels(factor.categories)):
             raise ModelError(
                 f"{name} has levels that differ only in case or spaces: {twins}. Make them the same, "
@@ -87,7 +89,7 @@ def _rows_by_group(data: pd.DataFrame, by: Sequence[str], notes: Notes) -> dict[
             )
     codes = pd.DataFrame({k: factor.codes for k, factor in enumerate(levels)})
     values = [factor.categories.tolist() for factor in levels]
-    groups = {}
+    groups: dict[Hashable, Ints] = {}
     for combination, rows in codes[(codes >= 0).all(axis=1)].groupby(list(codes.columns)):
         key = tuple(names[code] for names, code in zip(values, combination))
         groups[key if len(by) > 1 else key[0]] = rows.index.to_numpy()
@@ -98,7 +100,7 @@ def _rows_by_group(data: pd.DataFrame, by: Sequence[str], notes: Notes) -> dict[
     return groups
 
 
-def _seed(seed: int, key: Any) -> int:
+def _seed(seed: int, key: Hashable) -> int:
     """From the group's value, not its position, so that other groups can come and go."""
     return own_seed(seed, *hashlib.sha256(repr(key).encode()).digest()[:8])
 

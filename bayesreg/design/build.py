@@ -30,7 +30,9 @@ class Design:
         self.left = spec.formula.left
         self._select_rows()
         self.weight, self.freq, self.se = (self._positive(role) for role in ("weight", "freq", "se"))
-        self.require(self.freq == np.round(self.freq), f"The frequency {spec.freq} must be a whole number", self.freq)
+        if spec.freq:
+            whole = self.freq == np.round(self.freq)
+            self.require(whole, f"The frequency {spec.freq} must be a whole number", self.freq)
         context = self._context
         if spec.encoding:
             self._record, values = spec.encoding, spec.encoding.coding.values(context)
@@ -78,7 +80,8 @@ class Design:
         new.pattern, new.offset = self.pattern[index], self.offset[index]
         new.response = {role: values[index] for role, values in self.response.items()}
         new.columns = {name: values[index] for name, values in self.columns.items()}
-        new.strata, new.groups = self.strata and self.strata.take(index), [group.take(index) for group in self.groups]
+        new.strata = self.strata.take(index) if self.strata else None
+        new.groups = [group.take(index) for group in self.groups]
         return new
 
     def evaluate(self, text: str, rows: Rows | None = None) -> Any:

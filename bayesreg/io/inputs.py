@@ -3,13 +3,18 @@
 A frame carries digests in `attrs["inputs"]`, and so names no folder of this machine.
 """
 
+import contextlib
 import hashlib
 import os
+import zipfile
 from pathlib import Path
 
 import pandas as pd
 
 type Inputs = tuple[str, ...]
+
+MANIFEST = "bayesreg.json"
+"""The member by which a zip file is known to be a saved result."""
 
 
 def stamp(file: Path) -> str:
@@ -29,6 +34,12 @@ def inputs_of(frame: pd.DataFrame | None) -> Inputs:
 
 def is_input(file: Path, inputs: Inputs) -> bool:
     return file.exists() and not set(inputs).isdisjoint(identify(file))
+
+
+def is_saved_result(file: Path) -> bool:
+    with contextlib.suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(file) as archive:
+        return MANIFEST in archive.namelist()
+    return False
 
 
 def _digest(text: str) -> str:

@@ -12,7 +12,7 @@ lazy import pyarrow
 lazy from pyarrow import csv
 
 from bayesreg.errors import ModelError, Notes
-from bayesreg.io.inputs import Inputs, is_input, stamp
+from bayesreg.io.inputs import Inputs, is_input, is_saved_result, stamp
 from bayesreg.io.quoting import quoted
 
 type FilePath = str | os.PathLike[str]
@@ -31,6 +31,8 @@ def check_writable(path: FilePath, suffixes: tuple[str, ...] = (), inputs: Input
         raise ModelError(f"Cannot write {target}: it is a folder, or read-only.")
     if is_input(target, inputs):
         raise ModelError(f"Cannot write {target}: it is the input that this analysis read. Choose another name.")
+    if suffixes and target.exists() and is_saved_result(target):
+        raise ModelError(f"Cannot write {target}: it is a saved result, which only save replaces. Choose another name.")
     try:
         _new_draft(target.resolve()).unlink()
     except (OSError, ValueError) as error:

@@ -17,6 +17,7 @@ lazy from pyarrow import csv as arrow_csv
 lazy from pyarrow import parquet
 
 from bayesreg.errors import ModelError, listing, unknown
+from bayesreg.io.arrow import from_arrow
 from bayesreg.io.cells import Sheet, advice, typed_frame
 from bayesreg.io.inputs import identify
 from bayesreg.io.quoting import unquoted
@@ -85,7 +86,7 @@ def read_data(
         elif kind == "workbook":
             frame = typed_frame(_workbook(file, sheet, header, footer), decimal, markers, footer != 0)
         elif kind == "parquet":
-            frame = _parquet(file)
+            frame = from_arrow(parquet.read_table(file))
         else:
             frame = read_data_set(file, encoding, markers)
     except UnicodeError as error:
@@ -103,18 +104,6 @@ def _kind(file: Path) -> str:
     if file.suffix.lower() not in _FORMATS:
         raise ModelError(f"its name must end in one of {listing(_FORMATS, 20)}.")
     return _FORMATS[file.suffix.lower()]
-
-
-def _parquet(file: Path) -> pd.DataFrame:
-    """pandas makes floats of whole numbers that have missing values, which would merge long IDs."""
-    frame = pd.read_parquet(file)
-    for field in parquet.read_schema(file):
-        widened = pa.types.is_integer(field.type) and field.name in frame and frame[field.name].dtype.kind == "f"
-        if widened and frame[field.name].abs().max() >= 2**53:
-            frame[field.name] = pd.read_parquet(file, columns=[field.name], dtype_backend="numpy_nullable")[
-                field.name
-            ].array
-    return frame
 
 
 def _text(
@@ -137,9 +126,9 @@ def _text(
     line = _header_line(top, header)
     start = sum(map(len, lines[:line]))
     body = text[start:].encode() + b"\n"
-    ragged: list[Any] = []
+    ragged: list[arrow_csv.InvalidRow] = []
 
-    def on_ragged(row: Any) -> str:
+    def on_ragged(row: arrow_csv.InvalidRow) -> str:
         if not row.text.replace(sep, "").strip():
             return "skip"
         ragged.append(row)

@@ -2,8 +2,8 @@
 
 import copy
 import functools
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
@@ -24,6 +24,11 @@ from bayesreg.runtime.arrays import Floats, Ints
 lazy from bayesreg.report.plots.figure import Figure
 
 
+class Verdict(NamedTuple):
+    converged: bool
+    text: str
+
+
 class Summary(Exports):
     """Draws with their tables. Printing it gives the report."""
 
@@ -32,6 +37,8 @@ class Summary(Exports):
     divergences = 0
     _source: Summary | None = None
     """The result that these draws were taken from, which knows more of them than they show."""
+    _verdict_note: str | None = None
+    """The note that a failed verdict added, on these draws or on those that they came from."""
 
     def __init__(self, draws: pd.DataFrame | None, table_options: TableOptions, notes: Notes) -> None:
         self._draws, self.table_options, self.notes = draws, table_options, notes
@@ -80,32 +87,49 @@ class Summary(Exports):
         found = convergence.complaints(measured.drop(undefined), self.divergences)
         return found or (self._source._complaints() if self._source else [])
 
+    def _measures(self) -> list[pd.DataFrame]:
+        """The R-hat and ESS of everything that was sampled: the draws' columns and any random effects."""
+        own = [self.tables[name] for name in ("Convergence", "EffectConvergence") if name in self.tables]
+        return own + (self._source._measures() if self._source else [])
+
     @functools.cached_property
-    def verdict(self) -> str:
-        """One line on convergence."""
+    def _verdict(self) -> Verdict:
         if self._draws is None:
-            return ""
+            return Verdict(False, "")
         if self.independent:
-            return "Converged: the draws are exact and independent."
+            return Verdict(True, "Converged: the draws are exact and independent.")
         if complaints := self._complaints():
             advice = "Do not rely on these results. Raise nmc and nbi, or use stronger priors."
-            verdict = f"NOT CONVERGED: {'; '.join(complaints)}. {advice}"
-            outdated = self._unconverged_notes() - {verdict}
-            self.notes[:] = [note for note in self.notes if note not in outdated]
-            self.notes.add(verdict)
-            return verdict
-        measured = self.tables["Convergence"]
-        least = measured[["BulkESS", "TailESS"]].min(axis=None)
-        most = measured["Rhat"].max()
-        return f"Converged: R-hat is at most {most:.3f}, and the bulk and tail ESS at least {least:,.0f}."
+            line = f"NOT CONVERGED: {'; '.join(complaints)}. {advice}"
+            if self._verdict_note != line and self._verdict_note in self.notes:
+                self.notes.remove(self._verdict_note)
+            self._verdict_note = line
+            self.notes.add(line)
+            return Verdict(False, line)
+        measured = pd.concat(self._measures())
+        most, least = measured["Rhat"].max(), measured[["BulkESS", "TailESS"]].min(axis=None)
+        return Verdict(
+            True, f"Converged: R-hat is at most {most:.3f}, and the bulk and tail ESS at least {least:,.0f}."
+        )
+
+    @property
+    def verdict(self) -> str:
+        """One line on convergence."""
+        return self._verdict.text
+
+    @verdict.setter
+    def verdict(self, saved: str) -> None:
+        """A saved result records its verdict as this line alone."""
+        self._verdict = Verdict(saved.startswith("Converged"), saved)
+        self._verdict_note = saved
 
     def _unconverged_notes(self) -> set[str]:
-        return {note for note in self.notes if note.startswith("NOT CONVERGED")}
+        return {self._verdict_note} if self._verdict_note else set()
 
     @property
     def converged(self) -> bool:
         """Every R-hat is under 1.01, the bulk and tail ESS are at least 400, and no trajectory diverged."""
-        return self.draws is not None and self.verdict.startswith("Converged")
+        return self.draws is not None and self._verdict.converged
 
     def _judged(self) -> Self:
         """Warn now if the chains have not converged. Where they plainly have, the exact measures can wait."""
@@ -175,7 +199,7 @@ class Summary(Exports):
     def _traces(self) -> Traces:
         return Traces.of(self.draws)
 
-    def _own_plots(self) -> dict[str, Callable[..., Any]]:
+    def _own_plots(self) -> dict[str, kinds.Plot]:
         """A subclass's further kinds of plot. Each takes the keywords that the user gave, and returns a figure."""
         return {}
 
@@ -236,4 +260,5 @@ def _summary(source: Summary | pd.DataFrame, options: TableOptions) -> Summary:
     summary = Summary(source.draws, options, Notes(source.notes))
     summary._source, summary.derived, summary._inputs = source, source.derived, source._inputs
     summary.independent, summary.divergences = source.independent, source.divergences
+    summary._verdict_note = source._verdict_note
     return summary._judged()

@@ -18,6 +18,8 @@ class Exports:
 
     _inputs: Inputs = ()
     """The files that the data or the draws were read from, which no output may replace."""
+    _provenance: Mapping[str, str] | None = None
+    """That of the fit which was saved, if this result was loaded."""
 
     def save(self: Any, path: FilePath) -> None:
         """Write one file from which `bayesreg.load` gives the same tables, draws and predictions.

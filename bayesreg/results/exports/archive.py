@@ -18,11 +18,11 @@ import pandas as pd
 
 from bayesreg.errors import ModelError
 from bayesreg.families import Family
-from bayesreg.io.output import atomic
+from bayesreg.io.inputs import MANIFEST
+from bayesreg.io.output import FilePath, atomic
 from bayesreg.priors import Prior
 
 FORMAT = 2
-MANIFEST = "bayesreg.json"
 _NUMERIC = "biufmM"
 _BASES = {"prior": Prior, "family": Family}
 _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
@@ -36,7 +36,7 @@ _AS_TEXT: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
 }
 
 
-def write(path: Any, content: Mapping[str, Any]) -> None:
+def write(path: FilePath, content: Mapping[str, object]) -> None:
     """Equal content gives equal bytes: the members have no dates."""
     encoder = _Encoder()
     manifest = {"format": FORMAT, "content": {name: encoder.encode(value) for name, value in content.items()}}
@@ -161,7 +161,7 @@ def _values(column: pd.Series | pd.Index) -> Any:
     return column.to_numpy() if isinstance(column.dtype, np.dtype) else column.array
 
 
-def _name(dtype: Any) -> str:
+def _name(dtype: pd.api.extensions.ExtensionDtype) -> str:
     """Arrow's compound types have no name that pandas reads back."""
     return "object" if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf" else str(dtype)
 

@@ -97,7 +97,7 @@ def write_coda(draws: pd.DataFrame, stem: FilePath, inputs: Inputs) -> list[Path
         draws["Iteration"].to_numpy()[order] if "Iteration" in draws else np.tile(np.arange(1, n + 1), (count, 1))
     )
     ends = [".ind", *(f"{k + 1}.out" for k in range(count))]
-    paths = [check_writable(os.fspath(stem) + end, inputs=inputs) for end in ends]
+    paths = [check_writable(os.fspath(stem) + end, (".ind", ".out"), inputs) for end in ends]
     for path in paths[1:]:
         if path.exists() and (owner := _other_index(path, paths[0])):
             raise ModelError(f"Cannot write {path}: it is a chain of {owner}. Choose another stem.")

@@ -15,8 +15,8 @@ from bayesreg.design.columns import clean
 
 def provenance(result: Any) -> dict[str, str]:
     """A loaded result keeps that of the fit which was saved."""
-    if saved := vars(result).get("_provenance"):
-        return dict(saved)
+    if result._provenance:
+        return dict(result._provenance)
     rows = {}
     if request := getattr(result, "request", None):
         rows = {"Formula": request.spec.text, "Data SHA-256": data_hash(request.spec.data)}

@@ -11,7 +11,7 @@ from bayesreg.design import Design, Encoding
 from bayesreg.design.expressions import syntax_tree
 from bayesreg.errors import ModelError, warn
 from bayesreg.inference.analysis import Request
-from bayesreg.io.output import check_writable
+from bayesreg.io.output import FilePath
 from bayesreg.model.base import Model
 from bayesreg.options import Options
 from bayesreg.results.exports import archive
@@ -23,8 +23,7 @@ ARGUMENTS = ("source", "weight", "freq", "se", "event", "ref")
 RUN = ("algorithm", "independent", "initial", "iterations", "acceptance", "divergences", "reason", "seed")
 
 
-def save(result: Any, path: Any) -> None:
-    check_writable(path)
+def save(result: Any, path: FilePath) -> None:
     verdict = result.verdict  # It may add a note.
     report = {
         "tables": dict(result.tables),
