@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,8 @@ class Options:
     initialmle: bool = False
     keep_burnin: bool = False
     sampling: str | None = None
+    prior: Mapping[str, Any] | None = None
+    """By printed parameter, term or group. The options below are SAS's ways to say the same."""
     coeffprior: Any = None
     dispersionprior: Any = None
     scaleprior: Any = None
@@ -75,6 +77,8 @@ class Options:
     outpost: Any = None
     progress: bool = True
     tables: TableOptions = field(default_factory=TableOptions)
+    fastest: bool = False
+    """Whether even a small model goes straight to the fastest exact sampler, as in refits and simulations."""
     given: dict[str, Any] = field(default_factory=dict)
     """The block as the user gave it, under the main names, with its seed."""
 
@@ -82,6 +86,11 @@ class Options:
     def priors(self) -> list[str]:
         """The prior options that were set."""
         return [f.name for f in fields(self) if f.name.endswith("prior") and getattr(self, f.name) is not None]
+
+    def reseeded(self, seed: int) -> Options:
+        """The options of one fit among many: it has its own seed, writes no file and shows no bar."""
+        given = {key: value for key, value in self.given.items() if key != "outpost"}
+        return replace(self, seed=seed, outpost=None, progress=False, given=given | {"seed": seed, "progress": False})
 
     def updated(self, **changes: Any) -> Options:
         """The options for a refit. It writes no file, and a new dispersion prior replaces any of the three."""
@@ -91,7 +100,9 @@ class Options:
 
 
 _TABLE_OPTIONS = [f.name for f in fields(TableOptions)]
-_OPTIONS = [f.name for f in fields(Options) if f.name not in ("tables", "given")] + _TABLE_OPTIONS
+_OPTIONS = [f.name for f in fields(Options) if f.name not in ("tables", "given", "fastest")] + _TABLE_OPTIONS
+PRIOR_OPTIONS = [name for name in _OPTIONS if name.endswith("prior") and name not in ("prior", "coeffprior")]
+"""SAS's options for the parameters that are not coefficients."""
 
 
 def read_options(bayes: Any) -> Options:
@@ -112,6 +123,11 @@ def read_options(bayes: Any) -> Options:
         values["sampling"] = _choice(values["sampling"], SAMPLERS, "sampler")
     if len(clash := [key for key in DISPERSION_PRIORS if key in values]) > 1:
         raise ModelError(f"Give only one of {listing(clash)}: they are priors for the same parameter.")
+    if not isinstance(values.get("prior", {}), Mapping):
+        raise ModelError(
+            "prior takes a dict by parameter, term or group, such as {'x': priors.Normal(sd=1)}. For one prior for all "
+            "the coefficients, use coeffprior."
+        )
     if "outpost" in values:
         values["outpost"] = check_writable(values["outpost"], DRAW_FORMATS)
     values["initial"] = _initial(values.get("initial", ()))

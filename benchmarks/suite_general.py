@@ -75,17 +75,21 @@ def mixture(problem: Callable, draws: int, jags_draws: int, nuts_draws: int) -> 
     )
     own, result = ours(call), call()
     model, prior = result.model, result.posterior.prior
-    x, p, scale = model.design.matrix, model.layout.p, prior.of(model.layout.k * model.layout.p).prior.scale
+    x, p, scale = (
+        model.design.matrix,
+        model.likelihood.layout.p,
+        prior.of(model.likelihood.layout.k * model.likelihood.layout.p).prior.scale,
+    )
     normal = prior.of(0).prior
     centre, factor = np.atleast_1d(normal.mean), normal.factor if p > 1 else np.array([[normal.sd]])
     q, y = x @ factor, data.y.to_numpy() - x @ centre
-    beta, phi, weight = (part[0] for part in model.parts(model.ml.x[None]))
+    beta, phi, weight = (part[0] for part in model.likelihood.components.printed(model.ml.x[None]))
     start = {"gamma": np.linalg.solve(factor, (beta - centre).T).T, "tau": 1 / phi, "w": weight}
 
     def publish(sites: dict) -> dict:
         beta = centre + sites["gamma"] @ factor.T
         order = np.argsort(beta @ x.mean(axis=0), axis=-1)
-        columns = dict(zip(model.base_names, np.moveaxis(beta, -1, 0))) | {
+        columns = dict(zip(model.likelihood.components.one.names, np.moveaxis(beta, -1, 0))) | {
             "Dispersion": 1 / sites["tau"],
             "Weight": sites["w"],
         }

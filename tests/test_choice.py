@@ -44,12 +44,12 @@ def test_likelihood_for_ragged_and_shuffled_sets(sizes, beta):
     assert model.loglike(np.array([beta])) == pytest.approx((data.f * log_p)[data.y].sum(), rel=1e-9, abs=1e-9)
     some = slice(1, 4)
     np.testing.assert_allclose(
-        model.linear_predictor(np.array([[beta]]), model.design.rows(), some)[0], log_p.iloc[some], atol=1e-9
+        model.predictive.linear_predictor(np.array([[beta]]), model.design.rows(), some)[0], log_p.iloc[some], atol=1e-9
     )
-    out = model.likelihood.evaluate(model.columns.offset + model.columns.matrix[:, 0] * beta, np.zeros(0), DERIVATIVES)[
-        1
-    ]
-    np.testing.assert_allclose(out[SCORE], (data.f * (data.y - np.exp(log_p))).iloc[model.rows], atol=1e-9)
+    out = model.likelihood.kernel.evaluate(
+        model.fixed.columns.offset + model.fixed.columns.matrix[:, 0] * beta, np.zeros(0), DERIVATIVES
+    )[1]
+    np.testing.assert_allclose(out[SCORE], (data.f * (data.y - np.exp(log_p))).iloc[model.likelihood.rows], atol=1e-9)
 
 
 def panel():

@@ -1,5 +1,6 @@
 """The partial likelihood against its definition, and Cox fits against quadrature."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -61,11 +62,13 @@ def test_likelihood_and_score_match_the_definition_however_wide_the_predictor(ti
     data = random_data(rng, 16, late)
     assume(data[data.e].groupby(["g", "t"]).size().max() <= 4)
     model, eta = build("Surv(s, t, e) ~ strata(g)", data, ties), spread * rng.standard_normal(len(data))
-    value, out, _ = model.likelihood.evaluate(eta[model.rows], np.empty(0), DERIVATIVES)
+    value, out, _ = model.likelihood.kernel.evaluate(eta[model.likelihood.rows], np.empty(0), DERIVATIVES)
     assert value == pytest.approx(by_definition(data, eta, ties), rel=1e-11, abs=1e-10)
-    assert model.likelihood.evaluate(eta[model.rows], np.empty(0))[0] == pytest.approx(value, rel=1e-13, abs=1e-12)
+    assert model.likelihood.kernel.evaluate(eta[model.likelihood.rows], np.empty(0))[0] == pytest.approx(
+        value, rel=1e-13, abs=1e-12
+    )
     up, down = (by_definition(data, eta[:, None] + h * np.eye(len(eta)), ties) for h in (1e-4, -1e-4))
-    np.testing.assert_allclose(out[SCORE], ((up - down) / 2e-4)[model.rows], atol=1e-6)
+    np.testing.assert_allclose(out[SCORE], ((up - down) / 2e-4)[model.likelihood.rows], atol=1e-6)
     assert (out[WEIGHT] >= 0).all()
 
 
@@ -76,10 +79,10 @@ def test_exact_ties_among_many_match_the_integral(deaths, shift):
     model, u = build("Surv(t, e) ~ 1", data, "exact"), np.linspace(-32, 8, 20001)
     x = np.exp(eta[:deaths, None] - special.logsumexp(eta[deaths:]) + u)
     height = u - np.exp(u) + np.log(-np.expm1(-x)).sum(axis=0)
-    value, out, _ = model.likelihood.evaluate(eta[model.rows], np.empty(0), DERIVATIVES)
+    value, out, _ = model.likelihood.kernel.evaluate(eta[model.likelihood.rows], np.empty(0), DERIVATIVES)
     assert value == pytest.approx(special.logsumexp(height) + np.log(0.002), abs=1e-9)
     score = x * np.exp(-x) / -np.expm1(-x) @ special.softmax(height)
-    np.testing.assert_allclose(out[SCORE, np.argsort(model.rows)][:deaths], score, atol=1e-8)
+    np.testing.assert_allclose(out[SCORE, np.argsort(model.likelihood.rows)][:deaths], score, atol=1e-8)
 
 
 @pytest.mark.parametrize("ties", TIES)
@@ -107,14 +110,18 @@ def test_statsmodels_agrees(ties):
     rng = np.random.default_rng(2)
     data = random_data(rng, 200, late=True).assign(x=rng.normal(50, 3, 200), z=rng.random(200), o=rng.random(200))
     model = build("Surv(s, t, e) ~ x + z + offset(o) + strata(g)", data, ties)
-    np.testing.assert_allclose(refit(model, model.phreg), [model.ml.x, np.diag(model.ml.covariance) ** 0.5], rtol=1e-6)
+    np.testing.assert_allclose(
+        refit(model.fixed_fit, functools.partial(model.likelihood.phreg, model.fixed.columns.offset)),
+        [model.ml.x, np.diag(model.ml.covariance) ** 0.5],
+        rtol=1e-6,
+    )
 
 
 @pytest.mark.parametrize("ties", TIES[:2])
 def test_schoenfeld_residuals_sum_to_the_score_and_their_variances_to_the_information(ties):
     data = datasets.load("veteran").assign(w=lambda d: 1 + d.age / 50, s=lambda d: d.time // 3)
     model = build("Surv(s, time, status) ~ karno + trt + strata(celltype)", data, ties, weight="w")
-    found = Schoenfeld(model, model.design.matrix[:, model.kept] @ model.ml.x)
+    found = Schoenfeld(model.likelihood, model.fixed.kept, model.design.matrix[:, model.fixed.kept] @ model.ml.x)
     np.testing.assert_array_equal(found.time, data.time[found.rows])
     np.testing.assert_allclose(found.weight @ found.residuals, 0, atol=1e-6)
     np.testing.assert_allclose(found.information(found.weight), np.linalg.inv(model.ml.covariance), 1e-5)
@@ -131,7 +138,7 @@ def test_a_monotone_likelihood_is_found_exactly_when_there_is_one(ties, seed, la
         model = build("Surv(s, t, e) ~ x + z", data, ties)
     except ModelError:
         assume(False)
-    assume(not model.aliased)
+    assume(not model.fixed.aliased)
     directions = np.array([d for d in itertools.product([-1, 0, 1], repeat=2) if any(d)])
     eta = data[["x", "z"]].to_numpy() @ directions.T
     unbounded = directions[by_definition(data, 80.0 * eta, ties) > by_definition(data, 40.0 * eta, ties) - 1]
@@ -199,7 +206,9 @@ def test_a_censoring_flag_must_say_which_value_is_censored(name):
 
 @pytest.mark.parametrize("name", ["uncensored", "not_censored", "census", "license", "recent"])
 def test_other_names_are_events(name):
-    assert fit(f"Surv(t, {name}) ~ x", TIED.assign(**{name: TIED.e}), family="cox").model.times.event.sum() == 7
+    assert (
+        fit(f"Surv(t, {name}) ~ x", TIED.assign(**{name: TIED.e}), family="cox").model.likelihood.times.event.sum() == 7
+    )
 
 
 def test_an_origin_and_the_current_time_are_fair_predictors():
@@ -228,7 +237,7 @@ def test_heavy_ties_get_efrons_method_and_keep_it():
     assert result.tables["ModelInfo"].loc["Ties Handling", "Value"].startswith("Efron, because")
     assert result.model.ml.x == pytest.approx(build("Surv(t, e) ~ x", data, "efron").ml.x)
     assert result.request.family.ties == "efron"
-    assert fit("Surv(t, e) ~ x", data, family=families.Cox("breslow")).model.ties == "breslow"
+    assert fit("Surv(t, e) ~ x", data, family=families.Cox("breslow")).model.likelihood.ties == "breslow"
     light = fit("Surv(t, e) ~ x", TIED, family="cox")
     copies = light.model.design.take(np.tile(np.arange(8), 500))
     assert light.request.model_of(copies, Notes()).ties == "breslow"

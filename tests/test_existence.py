@@ -70,7 +70,7 @@ def test_a_cell_without_events(family, link, infinite):
     assert model.ml.infinite == ["g[a]"] * infinite
     assert (prior.jeffreys or not prior.improper[0]) == infinite
     if infinite:
-        assert np.isnan(model.ml_table(0.05).loc["g[a]", "Estimate"])
+        assert np.isnan(model.ml_report.table(0.05).loc["g[a]", "Estimate"])
         with pytest.raises(ModelError, match=r"uniform prior for g\[a\]:"):
             prior_of(formula, CELLS, family, link, coeffprior="uniform")
         for mended in (P.Normal(sd=2), P.Uniform(lower=-5)):
@@ -96,8 +96,8 @@ def test_a_combination_of_levels_without_rows_is_aliased():
 @pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
 def test_aliasing_does_not_depend_on_units(unit):
     data = LINE.assign(u=(LINE.x * 0.1 + 1 / 3) * unit, year=(LINE.x + 2000) * unit, k=unit / 3)
-    assert fit("y ~ x + u + k", data).model.aliased == ["u", "k"]
-    assert not fit("y ~ year + I(year**2)", data).model.aliased
+    assert fit("y ~ x + u + k", data).model.fixed.aliased == ["u", "k"]
+    assert not fit("y ~ year + I(year**2)", data).model.fixed.aliased
 
 
 @pytest.mark.parametrize("family", ["normal", "gamma", "igaussian"])

@@ -40,8 +40,8 @@ def terms(law):
 
 
 def assert_scores(model, x):
-    p, columns = len(model.coefficients), model.columns
-    _, out, by_aux = model.likelihood.evaluate(columns.offset + columns.matrix @ x[:p], x[p:], DERIVATIVES)
+    p, columns = len(model.coefficients), model.fixed.columns
+    _, out, by_aux = model.likelihood.kernel.evaluate(columns.offset + columns.matrix @ x[:p], x[p:], DERIVATIVES)
     slopes = [(model.loglike(x + step) - model.loglike(x - step)) / 2e-6 for step in 1e-6 * np.eye(len(x))]
     np.testing.assert_allclose(np.append(out[SCORE] @ columns.matrix, by_aux), slopes, rtol=1e-5, atol=1e-6)
 
@@ -49,18 +49,20 @@ def assert_scores(model, x):
 @pytest.mark.parametrize("name", LAWS)
 def test_likelihood_scores_mean_and_new_times(name):
     model = fit("Interval(lo, hi) ~ 1", SEEN, family=AFT(name)).model
-    for x in ([1.8, 0.6, 0.7], [2.1, 0.3, -0.6]) if model.distribution.logged else ([6.0, 3.0],):
+    for x in ([1.8, 0.6, 0.7], [2.1, 0.3, -0.6]) if model.likelihood.distribution.logged else ([6.0, 3.0],):
         x = np.array(x[: len(model.parameters)])
         law, eta = LAWS[name](*x), np.full((1, len(SEEN)), x[0])
         np.testing.assert_allclose(model.pointwise(eta, x[None], slice(None))[0], list(terms(law)), rtol=1e-9)
-        jacobian = np.log(SEEN.lo[:10]).sum() * model.distribution.logged
+        jacobian = np.log(SEEN.lo[:10]).sum() * model.likelihood.distribution.logged
         assert model.loglike(x) == pytest.approx(sum(terms(law)) + jacobian)
         assert_scores(model, x)
-        assert model.mean(eta, x[None])[0, 0] == pytest.approx(law.mean())
+        assert model.predictive.mean(eta, x[None], None, slice(None))[0, 0] == pytest.approx(law.mean())
         for horizon in (3.0, 60.0):
             area = law.expect(lambda t: t, lb=0, ub=horizon) + horizon * law.sf(horizon)
-            assert model.restricted_mean(eta, x[None], horizon, 0)[0, 0] == pytest.approx(area, rel=1e-7)
-        new = model.simulate(np.full((1, 5000), x[0]), x[None], None, slice(None), np.random.default_rng(1))
+            assert model.likelihood.distribution.restricted_mean(eta, x[None, 1:], horizon, 0)[0, 0] == pytest.approx(
+                area, rel=1e-7
+            )
+        new = model.predictive.simulate(np.full((1, 5000), x[0]), x[None], None, slice(None), np.random.default_rng(1))
         assert stats.kstest(new[0], law.cdf).pvalue > 1e-4
 
 
@@ -158,14 +160,19 @@ def test_piecewise_terms_scores_and_new_times_with_strata_and_late_entry():
     result = fit("Surv(s, time, status) ~ scale(karno) + strata(trt)", data, family=Piecewise(5), weight="w")
     model, partition = result.model, result.tables["Partition"]
     x, rows, every = 1.3 * model.ml.x[None], model.design.rows(), slice(None)
-    eta = model.linear_predictor(x, rows, every)
+    eta = model.predictive.linear_predictor(x, rows, every)
     assert model.pointwise(eta, x, every).sum() == pytest.approx(model.loglike(x[0]))
     assert_scores(model, x[0])
     assert partition.index[5] == "Lambda1[test]" and partition[["N", "Events"]].sum().tolist() == [137, 128]
     assert partition["Exposure"].sum() == pytest.approx(data.w @ (data.time - data.s))
-    new = model.simulate(np.tile(eta, (20, 1)), np.tile(x, (20, 1)), rows, every, np.random.default_rng(1))
-    entry = model.log_survival(eta, x, data.s.to_numpy(), model.strata)
-    spent = [entry - model.log_survival(eta, x, times, model.strata) for times in new]
+    new = model.predictive.simulate(np.tile(eta, (20, 1)), np.tile(x, (20, 1)), rows, every, np.random.default_rng(1))
+    entry = model.likelihood.distribution.log_survival(
+        eta, model.predictive.aux(x), data.s.to_numpy(), model.likelihood.strata
+    )
+    spent = [
+        entry - model.likelihood.distribution.log_survival(eta, model.predictive.aux(x), times, model.likelihood.strata)
+        for times in new
+    ]
     assert stats.kstest(np.ravel(spent), "expon").pvalue > 1e-4
 
 
@@ -223,7 +230,9 @@ def test_a_cut_on_which_events_are_heaped_is_refused():
     data = VETERAN.assign(month=np.ceil(VETERAN.time / 30))
     with pytest.raises(ModelError, match=r"heaped on the cut at 1, 3\..*such as at 1\.5, 3\.5"):
         fit("Surv(month, status) ~ trt", data, family=Piecewise([1, 3]))
-    assert len(fit("Surv(time, status) ~ trt", VETERAN, family=Piecewise([8.5, 30, 90])).model.hazards) == 4
+    assert (
+        len(fit("Surv(time, status) ~ trt", VETERAN, family=Piecewise([8.5, 30, 90])).model.likelihood.parameters) == 4
+    )
 
 
 def test_a_new_time_and_its_mean_are_after_the_entry():

@@ -10,6 +10,7 @@ from scipy import optimize, special, stats
 
 from bayesreg import ModelError, ModelWarning, datasets, fit
 from bayesreg.likelihoods import via_statsmodels
+from bayesreg.likelihoods.glm.statsmodels_fit import glm_fitter
 from bayesreg.model import links
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, WEIGHT
 
@@ -50,8 +51,8 @@ def test_likelihood_score_weight_and_information(family, link):
 
     step = 1e-5 * np.abs(eta).min()
     low, high = (log_density(family, link, data, eta + s, *away[2:]) * data.f for s in (-step, step))
-    _, out, by_dispersion = model.likelihood.evaluate(eta[model.rows], away[2:], DERIVATIVES)
-    scores = np.bincount(model.pool.row, (high - low) / (2 * step))
+    _, out, by_dispersion = model.likelihood.kernel.evaluate(eta[model.likelihood.rows], away[2:], DERIVATIVES)
+    scores = np.bincount(model.likelihood.pooled.pool.row, (high - low) / (2 * step))
     np.testing.assert_allclose(out[SCORE], scores, atol=1e-6 * np.abs(scores).max())
     if len(x) > 2:
         up, down = (scipy_loglike(away * [1, 1, 1 + s]) for s in (1e-5, -1e-5))
@@ -61,7 +62,9 @@ def test_likelihood_score_weight_and_information(family, link):
     phi = (away[2] if len(x) > 2 else 1.0) / data.w
     slope = (mean(eta + step) - mean(eta - step)) / (2 * step) * (data.n if "binomial" in family else 1)
     variance = distribution(family, mean(eta), phi, data.n).var() / (data.w if family in ("binomial", "poisson") else 1)
-    np.testing.assert_allclose(out[WEIGHT], np.bincount(model.pool.row, data.f * slope**2 / variance), rtol=1e-6)
+    np.testing.assert_allclose(
+        out[WEIGHT], np.bincount(model.likelihood.pooled.pool.row, data.f * slope**2 / variance), rtol=1e-6
+    )
 
     errors = np.sqrt(np.diag(model.ml.covariance))
     assert all(abs(scipy_loglike(x + e) - scipy_loglike(x - e)) < 1e-6 for e in np.diag(errors) / 1000)
@@ -72,7 +75,9 @@ def test_likelihood_score_weight_and_information(family, link):
 @pytest.mark.parametrize("family, link", [(f, link) for f, link in PAIRS if f in via_statsmodels._FAMILIES])
 def test_the_table_is_the_answer_of_statsmodels(family, link):
     result = fitted(family, link, make_data(family, X))
-    theirs = via_statsmodels.refit(result.model, via_statsmodels.glm_fitter(result.model))
+    theirs = via_statsmodels.refit(
+        result.model.fixed_fit, glm_fitter(result.model.likelihood.pooled, result.model.fixed_fit)
+    )
     np.testing.assert_array_equal(table(result)[:2], np.transpose(theirs))
 
 
@@ -81,10 +86,10 @@ def test_simulated_responses_follow_the_distribution(family):
     data = make_data(family, X)
     model = fitted(family, None, data).model
     x, rows = np.tile(model.ml.x, (4000, 1)), model.design.rows()
-    eta = model.linear_predictor(x, rows, slice(0, 3))
-    draws = model.simulate(eta, x, rows, slice(0, 3), np.random.default_rng(1))
+    eta = model.predictive.linear_predictor(x, rows, slice(0, 3))
+    draws = model.predictive.simulate(eta, x, rows, slice(0, 3), np.random.default_rng(1))
     phi = (x[0, 2] if family in DISPERSION else 1.0) / data.w[:3]
-    frozen = distribution(family, model.mean(eta, x)[0], phi, data.n[:3])
+    frozen = distribution(family, model.predictive.mean(eta, x, rows, slice(0, 3))[0], phi, data.n[:3])
     for level in (0.1, 0.5, 0.9):
         exact = frozen.cdf(frozen.ppf(level))
         assert (np.abs((draws <= frozen.ppf(level)).mean(axis=0) - exact) < 4.5 * np.sqrt(0.25 / 4000)).all()

@@ -56,7 +56,7 @@ def test_density_is_the_posterior_times_the_jacobian(case):
     model, prior, target, z = case
     (x,), (jacobian,) = target.parameters(z)
     expected = model.loglike(x) + prior.log_density(x[None, : len(prior.parameters)])[0]
-    for factor in model.factors:
+    for factor in model.random.factors:
         b, root = factor.of(x), factor.root(x)
         if factor.gamma:
             expected += np.sum(stats.gamma.logpdf(np.exp(b), root[0, 0] ** -2, scale=root[0, 0] ** 2) + b)

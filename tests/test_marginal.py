@@ -125,12 +125,12 @@ def test_a_gamma_frailty_in_closed_form():
 def dense(model, x):
     """Z, and the covariance of the effects, at the printed parameters x."""
     covariance = np.zeros((model.width - len(x),) * 2)
-    for factor in model.factors:
+    for factor in model.random.factors:
         lower, sd = np.where(np.tril(factor.places >= 0, -1), x[factor.places], 0), x[np.diag(factor.places)]
         own = slice(factor.start - len(x), factor.start - len(x) + factor.size)
         one = (lower + lower.T + np.eye(len(sd))) * np.outer(sd, sd)
         covariance[own, own] = np.kron(np.eye(len(factor.levels)), one)
-    return np.hstack([factor.indicator().toarray() for factor in model.factors]), covariance
+    return np.hstack([factor.indicator().toarray() for factor in model.random.factors]), covariance
 
 
 def assert_highest(loglike, model):
@@ -168,8 +168,8 @@ def test_laplace_by_brute_force(formula, data, family):
         precision, b = np.linalg.inv(covariance), model.ml.x[count:]
 
         def score(b):
-            eta = model.columns.offset + model.columns.matrix @ x[:p] + z @ b
-            return z.T @ model.likelihood.evaluate(eta, x[p : model.inner], 1)[1][0] - precision @ b
+            eta = model.fixed.columns.offset + model.fixed.columns.matrix @ x[:p] + z @ b
+            return z.T @ model.likelihood.kernel.evaluate(eta, x[p : model.random.first], 1)[1][0] - precision @ b
 
         for _ in range(4):
             information = np.array([score(b - step) - score(b + step) for step in 1e-5 * np.eye(len(b))]) / 2e-5
@@ -199,7 +199,7 @@ def test_elimination_against_the_normal_density(terms, dense_border, monkeypatch
     def loglike(x):
         z, covariance = dense(model, x)
         root = np.linalg.cholesky(z @ covariance @ z.T + x[2] * np.eye(240))
-        residual = np.linalg.solve(root, data.y.to_numpy()[model.rows] - model.columns.matrix @ x[:2])
+        residual = np.linalg.solve(root, data.y.to_numpy()[model.likelihood.rows] - model.fixed.columns.matrix @ x[:2])
         return stats.norm.logpdf(residual).sum() - np.log(np.diag(root)).sum()
 
     assert_highest(loglike, model)
@@ -332,7 +332,7 @@ SMALL = pd.DataFrame({"x": np.arange(12.0), "g": np.arange(12) % 4, "row": np.ar
 def test_no_fit_gives_the_reason_and_no_numbers(formula, data, family, reason):
     with pytest.warns(ModelWarning, match=reason):
         result = fit(formula, data, family=family)
-    assert reason in result.model.ml_absence()
+    assert reason in result.model.ml_report.doubt
     assert not len(result.tables.get("ParameterEstimates", ())) and "There is no maximum likelihood fit" in str(result)
 
 

@@ -45,9 +45,13 @@ DENSITIES = {
 
 def assert_gradient(model, x):
     p = len(model.coefficients)
-    _, out, by_aux = model.likelihood.evaluate(model.columns.offset + model.columns.matrix @ x[:p], x[p:], DERIVATIVES)
+    _, out, by_aux = model.likelihood.kernel.evaluate(
+        model.fixed.columns.offset + model.fixed.columns.matrix @ x[:p], x[p:], DERIVATIVES
+    )
     numeric = [(model.loglike(x + step) - model.loglike(x - step)) / 2e-6 for step in 1e-6 * np.eye(len(x))]
-    np.testing.assert_allclose(np.append(out[SCORE] @ model.columns.matrix, by_aux), numeric, rtol=1e-5, atol=1e-5)
+    np.testing.assert_allclose(
+        np.append(out[SCORE] @ model.fixed.columns.matrix, by_aux), numeric, rtol=1e-5, atol=1e-5
+    )
 
 
 @pytest.mark.parametrize(("name", "equal"), [*((name, False) for name in DENSITIES), ("normal", True)])
@@ -57,12 +61,12 @@ def test_likelihood_is_the_weighted_sum_of_scipys_densities(name, equal):
     model = fit(formula, data, family=Mixture(name, 3, equal_dispersion=equal), freq="f").model
     beta, weight = np.array([[-1, 0.2], [0.3, -0.5], [2, 0.4]]), np.array([0.2, 0.5, 0.3])
     phi = np.full(3, 2.0) if equal else np.array([0.5, 2.0, 3.0])
-    x = model.layout.join(Parts(beta[None], phi[None], weight[None]))
+    x = model.likelihood.layout.join(Parts(beta[None], phi[None], weight[None]))
     eta = beta[:, :1] + beta[:, 1:] * data.x.to_numpy() + data.o.to_numpy()
     terms = DENSITIES[name](data[name].to_numpy(), data.n.to_numpy(), eta, phi[:, None])
     each = special.logsumexp(terms, b=weight[:, None], axis=0)
     assert model.loglike(x[0]) == pytest.approx(data.f @ each, rel=1e-11)
-    predictor = model.linear_predictor(x, model.design.rows(), slice(None))
+    predictor = model.predictive.linear_predictor(x, model.design.rows(), slice(None))
     np.testing.assert_allclose(model.pointwise(predictor, x, slice(None))[0], each, rtol=1e-10)
     assert_gradient(model, x[0])
 

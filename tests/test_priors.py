@@ -136,7 +136,7 @@ def test_jeffreys_prior_for_two_proportions_is_beta_whatever_the_link(link):
     result = fit("r/n ~ x", {"r": [3, 1], "n": [9, 6], "x": [0, 1]}, family="binomial", link=link, bayes=bayes)
     post = result.outpost
     for eta, exact in ((post.Intercept, stats.beta(3.5, 6.5)), (post.Intercept + post.x, stats.beta(1.5, 5.5))):
-        assert_agrees(result.model.link.mean(eta.to_numpy()), exact.mean(), exact.std())
+        assert_agrees(result.model.likelihood.link.mean(eta.to_numpy()), exact.mean(), exact.std())
 
 
 @pytest.mark.parametrize("sampler", [None, "ars"])

@@ -207,7 +207,7 @@ def test_a_large_factor_kept_sparse_is_exact(prior):
     (first, first_sd), (last, last_sd) = log_gamma(20 + extra), log_gamma(49 + extra)
     for sampling in ("im", "hmc"):
         result = fit("y ~ g", data, family="poisson", bayes=dict(seed=1, coeffprior=prior, sampling=sampling))
-        assert len(result.model.columns.direct) == 29
+        assert len(result.model.fixed.columns.direct) == 29
         assert_agrees(result.outpost["Intercept"], first, first_sd)
         assert_agrees(result.outpost["g[T.c29]"], last - first, np.hypot(first_sd, last_sd))
 

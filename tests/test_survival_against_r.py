@@ -76,7 +76,7 @@ def test_estimates_errors_and_likelihood(name, formula, family, weight, estimate
     np.testing.assert_allclose(table[["Estimate", "StdErr"]].T, [estimates, errors], rtol=2e-5)
     own, x, every = model.ml.loglike, model.ml.x[None], slice(None)
     if isinstance(family, AFT):  # R's is the density of time, and SAS's that of log time.
-        own = model.pointwise(model.linear_predictor(x, model.design.rows(), every), x, every).sum()
+        own = model.pointwise(model.predictive.linear_predictor(x, model.design.rows(), every), x, every).sum()
     assert own == pytest.approx(loglike, abs=1e-4)
 
 
@@ -91,12 +91,12 @@ def test_piecewise_is_a_poisson_model():
 
 def test_baseline_hazard_and_kaplan_meier():
     model = fit("Surv(time, status) ~ x", read("aml"), family=Cox("efron")).model
-    times, alive = kaplan_meier(model.times, np.ones(model.size))
+    times, alive = kaplan_meier(model.likelihood.times, np.ones(model.size))
     at = np.searchsorted(times, [10, 30], side="right")
     # summary(survfit(Surv(time, status) ~ 1, aml), times=c(10, 30))$surv
     np.testing.assert_allclose(alive[at - 1], [0.7826087, 0.4416839], rtol=1e-6)
     eta = np.tile(model.design.matrix[:, 1] * model.ml.x, (40_000, 1))
-    (path,) = Baseline(model).draw(eta, [Start(0, -np.inf)], np.random.default_rng(1))
+    (path,) = Baseline(model.likelihood).draw(eta, [Start(0, -np.inf)], np.random.default_rng(1))
     hazard = np.exp(path.at(times[at - 1]).log_cumulative)
     # summary(survfit(coxph(Surv(time, status) ~ x, aml), data.frame(x="Maintained")), times=c(10, 30))$cumhaz
     assert (np.abs(hazard.mean(axis=0) - [0.140324069, 0.469223498]) < 4.5 * hazard.std(axis=0) / 200).all()
@@ -104,7 +104,7 @@ def test_baseline_hazard_and_kaplan_meier():
 
 def test_kaplan_meier_with_weights_and_late_entry():
     model = fit("Surv(start, stop, event) ~ age", read("heart"), family="cox").model
-    times, alive = kaplan_meier(model.times, read("heart").surgery.to_numpy() + 0.5)
+    times, alive = kaplan_meier(model.likelihood.times, read("heart").surgery.to_numpy() + 0.5)
     # summary(survfit(Surv(start, stop, event) ~ 1, heart, weights=surgery + 0.5), times=c(1, 16, 100, 1000))$surv
     expected = [0.977777778, 0.8441912, 0.567359652, 0.226955926]
     np.testing.assert_allclose(alive[np.searchsorted(times, [1, 16, 100, 1000], "right") - 1], expected, rtol=1e-7)

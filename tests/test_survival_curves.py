@@ -95,7 +95,7 @@ def test_the_baseline_is_right_however_wide_the_predictor():
     """Each event's risk dwarfs all later ones, so the jump there is an exponential variable over that risk."""
     model = fit("Surv(t, e) ~ offset(o)", {"t": [1, 2, 3], "e": [1, 1, 1], "o": [900, 0, -900]}, family="cox").model
     eta = np.tile(model.design.offset, (4000, 1))
-    (path,) = Baseline(model).draw(eta, [Start(0, -np.inf)], np.random.default_rng(1))
+    (path,) = Baseline(model.likelihood).draw(eta, [Start(0, -np.inf)], np.random.default_rng(1))
     logs = path.at(np.array([1.0, 2.0, 3.0])).log_cumulative
     assert all(errors_off(values, 1) < 4.5 for values in np.exp(logs + eta).T)
 
@@ -175,7 +175,7 @@ def test_bands_cover_before_and_among_the_first_events():
     rng, truth, covered = np.random.default_rng(1), np.array([0.99, 0.95, 0.9, 0.5]), []
     for _ in range(200):
         model = fit("Surv(t, e) ~ 1", {"t": rng.exponential(size=40), "e": np.ones(40)}, family="cox").model
-        (path,) = Baseline(model).draw(np.zeros((1000, 40)), [Start(0, -np.inf)], rng)
+        (path,) = Baseline(model.likelihood).draw(np.zeros((1000, 40)), [Start(0, -np.inf)], rng)
         lower, upper = np.quantile(path.at(-np.log(truth)).survival(np.zeros((1000, 1))), [0.025, 0.975], axis=0)
         covered.append((lower <= truth) & (truth <= upper))
     assert (np.mean(covered, axis=0) > 0.95 - 3 * np.sqrt(0.95 * 0.05 / 200)).all()

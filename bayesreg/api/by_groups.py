@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -20,7 +20,8 @@ from bayesreg.results.by_labels import differing_meanings, shared_family
 from bayesreg.results.result import Result
 from bayesreg.runtime import limits
 from bayesreg.runtime.arrays import Ints
-from bayesreg.runtime.workers import Failure, own_seed, reseeded, run_all
+from bayesreg.runtime.streams import derived_seed
+from bayesreg.runtime.workers import Failure, run_all
 
 
 def by_columns(by: str | Sequence[str]) -> tuple[str, ...]:
@@ -45,7 +46,7 @@ def fit_groups(
         )
     draws_file = DrawsFile(options.outpost, inputs_of(data)) if options and options.outpost else None
     data = data.drop(columns=_only_for_grouping(request, by))
-    tasks = [(data.take(rows), options and reseeded(options, _seed(options.seed, key))) for key, rows in groups.items()]
+    tasks = [(data.take(rows), options and options.reseeded(_seed(options.seed, key))) for key, rows in groups.items()]
     blank = replace(request, spec=replace(request.spec, data=data.iloc[:0], extra=request.family.columns))
     blank = replace(blank, family=shared_family(blank, (rows for rows, _ in tasks), notes))
     outcomes = run_all(
@@ -54,7 +55,7 @@ def fit_groups(
     fitted = {key: outcome for key, outcome in zip(groups, outcomes) if not isinstance(outcome, Failure)}
     errors = {key: outcome.message for key, outcome in zip(groups, outcomes) if isinstance(outcome, Failure)}
     models = {key: result.model for key, result in fitted.items() if isinstance(result.model, Regression)}
-    meanings = differing_meanings(models, by, options.coeffprior if options else None, notes)
+    meanings = differing_meanings(models, by, _by_name(options), notes)
     brief = not options or not options.given.keys() & {"statistics", "diagnostics"}
     seed = options.seed if options else None
     results = ByGroups(by, fitted, notes, meanings=meanings, errors=errors, seed=seed, brief=brief)
@@ -65,6 +66,12 @@ def fit_groups(
         except ModelError as too_large:
             notes.add(f"{draws_file.path.name} was not written. {too_large}")
     return results
+
+
+def _by_name(options: Options | None) -> dict[str, object]:
+    """The priors that were given to single parameters or terms."""
+    given = (options.coeffprior, options.prior) if options else ()
+    return {name: prior for entries in given if isinstance(entries, Mapping) for name, prior in entries.items()}
 
 
 def _only_for_grouping(request: Request, by: Sequence[str]) -> list[str]:
@@ -102,7 +109,7 @@ def _rows_by_group(data: pd.DataFrame, by: Sequence[str], notes: Notes) -> dict[
 
 def _seed(seed: int, key: Hashable) -> int:
     """From the group's value, not its position, so that other groups can come and go."""
-    return own_seed(seed, *hashlib.sha256(repr(key).encode()).digest()[:8])
+    return derived_seed(seed, *hashlib.sha256(repr(key).encode()).digest()[:8])
 
 
 def _review(results: ByGroups[Result]) -> None:

@@ -12,7 +12,7 @@ from bayesreg.inference.analysis import Posterior
 from bayesreg.inference.compare import evidence, prior_doubts
 from bayesreg.inference.compare.comparable import require_comparable
 from bayesreg.inference.compare.cross_validation import error_of_sum
-from bayesreg.inference.outcome import has_pointwise_terms, response_jacobian
+from bayesreg.inference.observations import has_pointwise_terms, response_jacobian
 from bayesreg.model.regression import Regression
 from bayesreg.report.findings import Findings
 from bayesreg.results.result import Result

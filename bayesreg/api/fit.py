@@ -92,10 +92,10 @@ def fit_request(request: Request, options: Options | None, notes: Notes) -> Resu
 
 
 def fit_model(model: Model, options: Options | None, request: Request | None = None) -> Result:
-    model.refuse_mistakes(options)
+    model = model.for_options(options)
     inputs = inputs_of(request.spec.data) if request else ()
     draws_file = DrawsFile(options.outpost, inputs) if options and options.outpost else None
-    if options is None and isinstance(model, Regression) and (doubt := model.ml_doubt()):
+    if options is None and isinstance(model, Regression) and (doubt := model.ml_report.doubt):
         model.notes.add(doubt)
     result = Result(model, Posterior.sample(model, options) if options else None, model.notes, request)
     return result._written_to(draws_file)._judged()

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import math
 import os
 import zipfile
@@ -12,13 +13,15 @@ from typing import Any, NoReturn
 import numpy as np
 import pandas as pd
 
-from bayesreg.design import Encoding, Origin, Spec, parse
+from bayesreg.design import Design, Encoding, Origin, Spec, parse
 from bayesreg.errors import ModelError, Notes, listing, warn
 from bayesreg.inference.analysis import Posterior, Request
 from bayesreg.model.regression import Regression
+from bayesreg.model.without_rows import WithoutRows
 from bayesreg.options import Options, read_options, read_table_options
 from bayesreg.posterior.queries import Probability
 from bayesreg.posterior.tables import Tables
+from bayesreg.priors.joint import JointPrior
 from bayesreg.report.plots.kinds import STANDARD
 from bayesreg.results.exports import archive, format1
 from bayesreg.results.exports.saving import ARGUMENTS, parameter_names, settled
@@ -82,7 +85,7 @@ def load(path: str | os.PathLike[str], functions: Mapping[str, Any] | None = Non
     with _blaming(path):
         content = archive.Archive(Path(path).expanduser())
         report = content["report"]
-        result: Any = object.__new__(Loaded if content["has_model"] else _Restored)
+        result: Any = object.__new__(_KINDS[content["has_model"]])
         notes, verdict = Notes(map(str, report["notes"])), str(report["verdict"])
         Summary.__init__(result, report["draws"], read_table_options(report["table_options"]), notes)
         result.tables = Tables({name: table.copy for name, table in report["tables"].items()})
@@ -94,10 +97,12 @@ def load(path: str | os.PathLike[str], functions: Mapping[str, Any] | None = Non
         if content.format == 1:
             with contextlib.suppress(ModelError):  # It is raised again when something needs the model.
                 vars(result).update(result._rebuild(notes))
+    if isinstance(result, _Rowless):
+        result._rebuild = _Rebuilder(path, content, dict(functions or {}), list(notes))
     if functions:
-        if not isinstance(result, Loaded):
+        if not isinstance(result, Loaded | _Rowless):
             raise ModelError(f"{path} has no formula, so functions= does not apply.")
-        _ = result.model
+        _ = result._posterior
     if verdict.startswith("NOT CONVERGED"):
         warn(verdict)
     return result
@@ -124,6 +129,34 @@ class _Restored(Summary):
         )
 
 
+class _Rowless(_Restored):
+    """A result that was saved with `data=False`."""
+
+    _rebuild: _Rebuilder
+    _posterior: Any = _Rebuilt()
+
+    @functools.wraps(Result.predict)
+    def predict(self, new: Any = None, *arguments: Any, **options: Any) -> pd.DataFrame:
+        if new is None:
+            self._refuse("A prediction for the fitted rows")
+        return Result.predict(self, new, *arguments, **options)  # type: ignore[arg-type]
+
+    @property
+    def posterior(self) -> Posterior:
+        if self._posterior is None:
+            raise ModelError("This fit has no posterior. Fit it with bayes=True.")
+        return self._posterior
+
+    def _refuse(self, what: str) -> NoReturn:
+        raise ModelError(
+            f"{what} needs the fitted rows, but this result was saved with data=False. It has its tables and draws, "
+            "and predict() for new rows. For the rest, save the fit with its data."
+        )
+
+
+_KINDS = {True: Loaded, False: _Restored, "without rows": _Rowless}
+
+
 @dataclasses.dataclass(frozen=True)
 class _Rebuilder:
     path: Any
@@ -136,11 +169,13 @@ class _Rebuilder:
         with _blaming(self.path, "Cannot rebuild the model of"), one_blas_thread():
             saved = self.content["model"]
             request = self._request(saved)
+            if "data" not in saved:
+                return {"_posterior": _without_rows(request, saved)}
             if self.content.format == 1:
                 specs, found = format1.upgrade(request.spec)
             else:
                 specs, found = iter([_with_record(request.spec, saved)]), []
-            request, model = self._matching(request, specs, saved["check"])
+            request, model = self._matching(request, specs, saved["check"], saved.get("keep", ()))
             posterior = None
             if "options" in saved:
                 options = _options(saved["options"])
@@ -154,12 +189,14 @@ class _Rebuilder:
             model.notes.quiet = False
         return {"model": model, "request": request, "_posterior": posterior}
 
-    def _matching(self, request: Request, specs: Iterator[Spec], check: list[Any]) -> tuple[Request, Regression]:
+    def _matching(
+        self, request: Request, specs: Iterator[Spec], check: list[Any], keep: tuple[str, ...]
+    ) -> tuple[Request, Regression]:
         """The first model that has the saved parameters and likelihood."""
         names, point, loglike = check
         for spec in specs:
             request = dataclasses.replace(request, spec=spec)
-            model = request.model(Notes(self.notes, quiet=True))
+            model = request.model(Notes(self.notes, quiet=True)).keeping(keep)
             if parameter_names(model) == names and math.isclose(
                 model.loglike(point), loglike, rel_tol=1e-8, abs_tol=1e-8
             ):
@@ -168,7 +205,7 @@ class _Rebuilder:
         raise ModelError(f"its likelihood is not the one that was saved. {cause}.")
 
     def _request(self, saved: Mapping[str, Any]) -> Request:
-        data: pd.DataFrame = saved["data"]
+        data = saved["data"] if "data" in saved else pd.DataFrame(columns=list(saved["encoding"]["columns"]))
         text, family, arguments = saved["formula"], saved["family"], saved["arguments"]
         named = [
             *(arguments[role] for role in ("weight", "freq", "se") if arguments[role] is not None),
@@ -185,6 +222,17 @@ class _Rebuilder:
         return Request(spec, family, saved["link"])
 
 
+def _without_rows(request: Request, saved: Mapping[str, Any]) -> Posterior | None:
+    if "options" not in saved:
+        return None
+    spec, plain = request.spec, saved["without_rows"]
+    encoding = Encoding.from_plain(spec.formula, spec.scope, saved["encoding"])
+    design = Design.without_rows(dataclasses.replace(spec, encoding=encoding))
+    model = WithoutRows.from_plain(design, request.family.restored(design, request.link, plain["learnt"]), plain)
+    run = Run(draws=Draws(**saved["draws"][0]), burnin=None, **saved["run"])
+    return Posterior(model, _options(saved["options"]), JointPrior((), 0), run)
+
+
 def _with_record(spec: Spec, saved: Mapping[str, Any]) -> Spec:
     positions, dropped = saved["origin"]["positions"], saved["origin"]["dropped"]
     origin = Origin(np.arange(len(spec.data)) if positions is None else positions, dropped)
@@ -194,7 +242,7 @@ def _with_record(spec: Spec, saved: Mapping[str, Any]) -> Spec:
 
 def _options(block: Mapping[str, Any]) -> Options:
     """Only under the main names, and never `outpost`: a file may not choose a path to write to."""
-    allowed = settled(Options(seed=0)).keys() | {f.name for f in dataclasses.fields(Options)} - {"outpost"}
+    allowed = settled(Options(seed=0)).keys() | {f.name for f in dataclasses.fields(Options)} - {"outpost", "fastest"}
     if refused := sorted(block.keys() - allowed):
         raise ModelError(f"it sets {listing(refused)}, which a saved result cannot.")
     return read_options(block)

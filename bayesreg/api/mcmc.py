@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from bayesreg.api.fit import fit_model
-from bayesreg.errors import ModelError, Notes
+from bayesreg.errors import ModelError, Notes, listing
 from bayesreg.likelihoods.custom.model import CustomModel
 from bayesreg.options import read_options
 from bayesreg.results.result import Result
@@ -25,13 +25,17 @@ def mcmc(
         A prior for each parameter, which also sets its range. A list of priors, or a `Normal` with several means or a
         covariance matrix, makes a vector.
     bayes
-        The options of the `bayes` block, apart from its priors.
+        The options of the `bayes` block. Its `prior` adds to `priors`.
     vectorized
         Whether `loglike` takes many draws at once, along a first axis of every parameter, and returns a value for each.
     """
     if not isinstance(vectorized, bool):
         raise ModelError(f"vectorized takes True or False, not {vectorized!r}.")
     options = read_options(True if bayes is None else bayes)
+    if options.prior and isinstance(priors, Mapping):
+        if twice := [name for name in options.prior if str(name).partition("[")[0] in priors]:
+            raise ModelError(f"{listing(twice)} has two priors, from priors= and from the bayes block. Give only one.")
+        priors = {**priors, **options.prior}
     model = CustomModel(loglike, priors, vectorized, options.initial, Notes())
     model.prior(options)
     findings = model.findings

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayesreg.api.fit import fit
 from bayesreg.errors import ModelError, listing
-from bayesreg.families.means import NormalMeans
+from bayesreg.likelihoods.normal_means import NormalMeans
 from bayesreg.results.result import Result
 
 

@@ -52,6 +52,18 @@ class Design:
         self.strata: Group | None = self._record.strata(context)
         self.groups = [self._record.group(number, context, known) for number, known in enumerate(codes)]
 
+    @classmethod
+    def without_rows(cls, spec: Spec) -> Design:
+        """It codes new rows by the spec's record, and has no fitted ones."""
+        design, record = object.__new__(cls), spec.encoding
+        assert record is not None
+        design.spec, design.left, design._record, design.coding = spec, spec.formula.left, record, record.coding
+        empty = record.no_rows(len(spec.formula.groups))
+        design.names, design.size, design.strata, design.groups = record.coding.names, 0, empty.strata, empty.groups
+        design.columns = {name: np.zeros(0) for name in record.columns}
+        design.patterns, design.pattern, design.offset = np.zeros((1, len(design.names))), np.zeros(1, int), np.zeros(1)
+        return design
+
     @functools.cached_property
     def encoding(self) -> Encoding:
         """The complete record, which codes new rows without the fitted ones."""

@@ -178,7 +178,7 @@ class Encoding:
         columns = {name: self.columns[name].read(values) for name, values in given.items()}
         missing = np.any([np.zeros(len(frame), bool), *(pd.isna(columns[name]) for name in needed)], axis=0)
         if missing.all():
-            return _spread(self._no_rows(len(formula.groups)), frame.index, columns, missing)
+            return _spread(self.no_rows(len(formula.groups)), frame.index, columns, missing)
         complete = {n: self.columns[n].read(given[n][~missing]) for n in needed} if missing.any() else columns
         for name in formula.computed_from.intersection(needed):
             complete[name] = self.columns[name].conform(name, complete[name])
@@ -216,7 +216,7 @@ class Encoding:
         complete = np.zeros(len(labels), bool)
         return Rows(labels, dict(context.columns), matrix, offset, self.strata(context), terms, complete)
 
-    def _no_rows(self, groups: int) -> Rows:
+    def no_rows(self, groups: int) -> Rows:
         codes, texts = np.zeros(0, np.int64), self.formula.strata
         strata = Group(", ".join(texts), self.strata_levels, codes) if texts else None
         terms = [

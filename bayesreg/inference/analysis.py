@@ -10,7 +10,6 @@ from bayesreg.design import Design, Spec
 from bayesreg.errors import ModelError, Notes, listing
 from bayesreg.families import Family
 from bayesreg.model.base import Model
-from bayesreg.model.random.model import GroupedModel
 from bayesreg.model.regression import Regression
 from bayesreg.options import Options
 from bayesreg.posterior.draws import BOOKKEEPING
@@ -35,17 +34,15 @@ class Request:
     def model_of(self, design: Design, notes: Notes) -> Regression:
         with one_blas_thread():
             model = self.family.model(design, self.link, notes)
-            frailty = getattr(self.family, "frailty", "lognormal")
-            if design.groups and not isinstance(model, GroupedModel):
-                model = GroupedModel(model, frailty)
-            elif frailty != "lognormal":
-                raise ModelError(f"frailty={frailty!r} needs the groups that share it. Add a term (1 | group).")
-        taken = {*BOOKKEEPING, *(parameter.name for parameter in model.auxiliaries)} | (
-            {"Scale"} if model.auxiliaries else set()
-        )
+        others = [parameter.name for parameter in model.parameters[len(model.coefficients) :]]
+        taken = {*BOOKKEEPING, *others, *(["Scale"] if others else [])}
         if clash := [name for name in model.coefficients if name in taken or model.coefficients.count(name) > 1]:
             raise ModelError(f"The results need the name {listing(set(clash))} for themselves. Rename that column.")
         return model
+
+    def settled(self, model: Model) -> Request:
+        """Clones, refits and saved copies keep whatever the family chose from these data."""
+        return replace(self, family=self.family.settled(model)) if isinstance(model, Regression) else self
 
 
 @dataclass(frozen=True)

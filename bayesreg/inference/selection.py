@@ -1,6 +1,5 @@
 """The parameters that a user names."""
 
-import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,7 +9,7 @@ from bayesreg.model.regression import Regression
 
 
 def is_hazard(model: Model, name: str) -> bool:
-    return isinstance(model, Regression) and "hazardprior" in model.prior_options and bool(re.match(r"Lambda\d", name))
+    return any(parameter.baseline and parameter.name == name for parameter in model.parameters)
 
 
 def chosen(model: Model, given: Any, known: Iterable[str]) -> list[str]:

@@ -1,1 +1,1 @@
-"""The likelihoods, each with its default priors."""
+"""The families: for each, the distribution of a response, its likelihood and its default priors."""

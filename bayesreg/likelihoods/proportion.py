@@ -1,7 +1,7 @@
 """One binomial proportion, under the priors whose posteriors are known exactly."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import special
 lazy from scipy import optimize
 
-from bayesreg.errors import ModelError, Notes
-from bayesreg.model.base import Model
+from bayesreg.errors import ModelError, Notes, unknown
+from bayesreg.model.base import Model, TableBuilders
 from bayesreg.options import Options
 from bayesreg.priors import Beta, Discrete, Jeffreys, Mixture, Prior, Uniform
 from bayesreg.priors.joint import Assignment, JointPrior, Parameter
@@ -23,12 +23,12 @@ class ProportionModel(Model):
 
     def __init__(self, events: int, trials: int, prior: Any, alpha: float, notes: Notes) -> None:
         self.events, self.trials, self.alpha, self.notes = events, trials, alpha, notes
-        self.coefficients, self.auxiliaries = [], [Parameter("p", 0.0, 1.0)]
-        self.before = _conjugate(prior)
+        self.stated = prior is not None
+        self.before = _conjugate(prior if self.stated else Uniform())
         if isinstance(self.before, Discrete):
             masses = self.log_likelihood(np.array(self.before.values))
         else:
-            parts: Any = getattr(self.before, "priors", [self.before])
+            parts: Any = self.before.parts
             updated = [Beta(part.a + events, part.b + trials - events) for part in parts]
             masses = self._log_choose + np.array(
                 [special.betaln(new.a, new.b) - special.betaln(old.a, old.b) for old, new in zip(parts, updated)]
@@ -45,10 +45,15 @@ class ProportionModel(Model):
         else:
             self.after = Mixture(updated, weights) if len(updated) > 1 else updated[0]
 
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return (Parameter("p", 0.0, 1.0),)
+
     def cloned(self, k: int) -> ProportionModel:
         return ProportionModel(k * self.events, k * self.trials, self.before, self.alpha, Notes(quiet=True))
 
-    def with_priors(self, prior: Any) -> ProportionModel:
+    def with_priors(self, priors: object) -> ProportionModel:
+        prior = prior_of_p(priors) if isinstance(priors, Mapping) else priors
         return ProportionModel(self.events, self.trials, prior, self.alpha, Notes(quiet=True))
 
     @property
@@ -72,22 +77,23 @@ class ProportionModel(Model):
     def fingerprint(self) -> list[object]:
         return [self.events, self.trials]
 
-    def starts(self) -> list[Floats]:
-        return [np.array([self._quantile(0.5)])]
+    @property
+    def median(self) -> float:
+        return self._quantile(0.5)
 
     def prior(self, options: Options) -> JointPrior:
-        if options.priors:
-            raise ModelError(f"proportion takes its prior in prior=, not as {options.priors[0]}.")
+        if others := [option for option in options.priors if option != "prior"]:
+            raise ModelError(f"proportion takes its prior in prior=, not as {others[0]}.")
         if options.initial or options.initialmle:
             raise ModelError("A proportion's draws are exact and independent. Leave out initial and initialmle.")
-        return JointPrior(self.parameters, 0, (Assignment((0,), self.before),))
+        return JointPrior(self.parameters, 0, (Assignment((0,), self.before, stated=self.stated),))
 
     def target(self, prior: JointPrior) -> Target:
         raise ModelError("A proportion's posterior is exact, and needs no other sampler or approximation.")
 
     def _betas(self) -> tuple[Floats, Floats, Floats]:
         """The posterior's weights and parameters."""
-        parts = getattr(self.after, "priors", [self.after])
+        parts = self.after.parts
         a, b = np.array([(part.a, part.b) for part in parts], float).T
         return np.array(getattr(self.after, "weights", [1.0])), a, b
 
@@ -143,7 +149,7 @@ class ProportionModel(Model):
             before, likelihood, after = (part.pdf(p) for part in (self.before, scaled, self.after))
         return p, {"Prior": before, "Likelihood, scaled": likelihood, "Posterior": after}, discrete
 
-    def tables(self) -> dict[str, Callable[[], pd.DataFrame]]:
+    def tables(self, alpha: float) -> TableBuilders:
         discrete = {"Posterior": self._discrete_table} if isinstance(self.after, Discrete) else {}
         return discrete | {"ExactPosterior": self._exact_table}
 
@@ -158,6 +164,13 @@ class ProportionModel(Model):
             else {"Posterior": repr(self.after).replace(", lower=0, upper=1", "")}
         )
         return rows | {"Log Marginal Likelihood": self.log_evidence}
+
+
+def prior_of_p(given: Mapping[str, object]) -> object:
+    """From `prior={"p": ...}`."""
+    for name in given.keys() - {"p"}:
+        raise unknown("parameter in prior=:", name, ["p"])
+    return given.get("p")
 
 
 def _conjugate(prior: Any) -> Any:

@@ -54,7 +54,7 @@ def scores_prove_finite(matrix: Floats, root: Floats, score: Floats, signs: Floa
     return bool(np.abs(matrix @ (to_unit @ np.linalg.solve(gram, total))).max() < 0.25)
 
 
-def open_space(rising: Floats, level: Floats, more: Callable[[Floats], Floats] | None = None) -> Floats:
+def recession_directions(rising: Floats, level: Floats, more: Callable[[Floats], Floats] | None = None) -> Floats:
     """Columns that span the directions d with `rising @ d >= 0`, not all zero, and `level @ d = 0`.
 
     Together the rows must have full column rank. `more(d)` may give further rows of `rising` that d breaks, where

@@ -7,11 +7,18 @@ import pandas as pd
 
 from bayesreg.design import Design
 from bayesreg.errors import ModelError
-from bayesreg.priors import Beta, Gamma, Mixture
+from bayesreg.model.distribution import Distribution
+from bayesreg.model.likelihood import Likelihood
+from bayesreg.priors import Beta, Gamma
 from bayesreg.priors.joint import Assignment
 
 
-def refuse_trials_counted_twice(design: Design) -> None:
+def refuse_for_response(likelihood: Likelihood) -> None:
+    _refuse_trials_counted_twice(likelihood.design)
+    _refuse_categories_as_numbers(likelihood.design, likelihood.numeric_roles)
+
+
+def _refuse_trials_counted_twice(design: Design) -> None:
     """R's `glm` takes a proportion with its trials as weights. With events/trials, they would count twice."""
     if design.left.kind != "ratio":
         return
@@ -26,7 +33,7 @@ def refuse_trials_counted_twice(design: Design) -> None:
             )
 
 
-def refuse_categories_as_numbers(design: Design, roles: Iterable[str]) -> None:
+def _refuse_categories_as_numbers(design: Design, roles: Iterable[str]) -> None:
     """`roles` are the parts of the response that the model takes as numbers."""
     for role in roles:
         if isinstance(design.response[role], pd.Categorical):
@@ -38,11 +45,17 @@ def refuse_categories_as_numbers(design: Design, roles: Iterable[str]) -> None:
             )
 
 
-def refuse_priors_on_the_mean(assignments: Iterable[Assignment], names: Sequence[str], scale: str) -> None:
-    """For coefficients on the `scale` of a link, where the conjugate prior of a probability or a rate is a slip."""
+def refuse_priors_on_the_mean(
+    assignments: Iterable[Assignment], names: Sequence[str], distribution: Distribution
+) -> None:
+    """For coefficients on the scale of a link, the conjugate prior of a probability or a rate is a slip."""
+    link = distribution.link
+    if link and link.power:
+        return
+    scale = link.name if link else "predictor's"
     for assignment in assignments:
         prior, name = assignment.prior, names[assignment.indices[0]]
-        parts = prior.priors if isinstance(prior, Mixture) else [prior]
+        parts = prior.parts
         for_probability = prior.support == (0, 1) and (name == "Intercept" or isinstance(parts[0], Beta))
         for_rate = name == "Intercept" and isinstance(parts[0], Gamma)
         if for_probability or for_rate:

@@ -9,21 +9,18 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from enum import StrEnum
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import Any
 
 import numpy as np
 
 from bayesreg.design import Design
 from bayesreg.design.expressions import evaluate, inside, names_in, parts, plain_name
 from bayesreg.design.factors import factor_columns
-from bayesreg.errors import ModelError
-from bayesreg.likelihoods.survival.laws import Law
-from bayesreg.model.links import LINKS, Link
+from bayesreg.errors import ModelError, Notes
+from bayesreg.model.likelihood import HasComponents, Likelihood
+from bayesreg.model.links import LINKS
 from bayesreg.options import Options
 from bayesreg.priors.borrowed import BorrowedBeta, borrowed_parts, for_groups, prior_parts
-
-if TYPE_CHECKING:
-    from bayesreg.model.regression import Regression
 
 _CENTRED = 0.1
 """The most SDs that a centred covariate's mean is from 0: the usual bound on a negligible standardised difference."""
@@ -47,64 +44,44 @@ class Covariate(StrEnum):
     UNCENTRED = "uncentred"
 
 
-@runtime_checkable
-class _Linked(Protocol):
-    link: Link
-
-
-@runtime_checkable
-class _Mixed(Protocol):
-    component_names: Sequence[object]
-
-
-@runtime_checkable
-class _Survival(Protocol):
-    def meaning(self, names: Sequence[str]) -> dict[str, str]: ...
-
-
-@runtime_checkable
-class _Accelerated(Protocol):
-    law: Law
-
-
-@runtime_checkable
-class _Grouped(Protocol):
-    base: Regression
-
-
 def group_key(name: str) -> str:
     """`a:b` and `b:a` are one grouping factor."""
     return ":".join(sorted(name.split(":")))
 
 
-def adapted(model: Regression, options: Options) -> Options:
-    """The options, with each borrowed prior in the form for this model's grouping factors."""
-    groups = {group_key(group.name) for group in model.design.groups}
-    coefficients, hazards = for_groups(options.coeffprior, groups), for_groups(options.hazardprior, groups)
-    return replace(options, coeffprior=coefficients, hazardprior=hazards)
+def adapted(design: Design, options: Options) -> Options:
+    """The options, with each borrowed prior in the form for this design's grouping factors."""
+    groups = {group_key(group.name) for group in design.groups}
+    return replace(options, **{option: for_groups(given, groups) for option, given in _borrowing(options).items()})
 
 
-def check_borrowed(model: Regression, options: Options) -> None:
+def _borrowing(options: Options) -> dict[str, Any]:
+    """The options that may hold a borrowed prior."""
+    return {"coeffprior": options.coeffprior, "hazardprior": options.hazardprior, "prior": options.prior}
+
+
+def check_borrowed(
+    likelihood: Likelihood, coefficients: Sequence[str], known: Sequence[str], options: Options, notes: Notes
+) -> None:
     """Refuse a borrowed prior whose parameters were defined otherwise in the fit that it came from."""
-    for option, given in (("coeffprior", options.coeffprior), ("hazardprior", options.hazardprior)):
+    design = likelihood.design
+    for option, given in _borrowing(options).items():
         for prior in borrowed_parts(given):
-            known = {parameter.name for parameter in model.parameters}
-            names = [name for name in prior.names or () if name in known]
-            _check_parameterisation(option, prior.meaning, meaning(model, prior.names or []))
-            _check_covariates(model, option, {n: prior.adjusted_for[n] for n in names if n in prior.adjusted_for})
+            names = [name for name in prior.names or () if name in known and name in prior.adjusted_for]
+            _check_parameterisation(option, prior.meaning, definitions(likelihood, prior.names or []))
+            _check_covariates(design, option, {name: prior.adjusted_for[name] for name in names}, notes)
         for name, entry in given.items() if isinstance(given, Mapping) else [(None, given)]:
             if any(isinstance(part, BorrowedBeta) for part in prior_parts(entry)):
-                _check_proportion(model, option, model.coefficients if name is None else [name])
+                _check_proportion(likelihood, option, coefficients if name is None else [name])
+                _check_covariates(design, option, {"Intercept": {}}, notes)
 
 
-def _check_proportion(model: Regression, option: str, names: Sequence[str]) -> None:
-    scale = meaning(model, names)[_SCALE]
-    if list(names) != ["Intercept"] or scale != LINKS["identity"].label:
+def _check_proportion(likelihood: Likelihood, option: str, names: Sequence[str]) -> None:
+    if list(names) != ["Intercept"] or likelihood.distribution.link is not LINKS["identity"]:
         raise ModelError(
             f"The borrowed {option} is for a probability, so it suits only proportion() and the Intercept under an "
             "identity link. Fit the earlier data with fit('r/n ~ 1', family='binomial'), and borrow from that."
         )
-    _check_covariates(model, option, {"Intercept": {}})
 
 
 def _check_parameterisation(option: str, earlier: Mapping[str, str], current: Mapping[str, str]) -> None:
@@ -117,10 +94,10 @@ def _check_parameterisation(option: str, earlier: Mapping[str, str], current: Ma
             )
 
 
-def _check_covariates(model: Regression, option: str, earlier: Mapping[str, Mapping[str, str]]) -> None:
-    coding = model.design.coding
-    by_default = {_label(model.design, factor): factor for factor in coding.levels if factor not in coding.chosen}
-    for name, current in adjusted_for(model, list(earlier)).items():
+def _check_covariates(design: Design, option: str, earlier: Mapping[str, Mapping[str, str]], notes: Notes) -> None:
+    coding = design.coding
+    by_default = {_label(design, factor): factor for factor in coding.levels if factor not in coding.chosen}
+    for name, current in adjusted_for(design, list(earlier)).items():
         added = [covariate for covariate in current if covariate not in earlier[name]]
         start = f"The borrowed {option} does not fit this model: {name}"
         for covariate, kind in earlier[name].items():
@@ -137,31 +114,27 @@ def _check_covariates(model: Regression, option: str, earlier: Mapping[str, Mapp
                     f"{start} is for {covariate} at 0 here, and was not in the earlier fit. Centre a number, as in "
                     f"center({covariate}); give a factor a reference level; or put it in both fits."
                 )
-            if covariate in by_default and (reference := _reference(model.design, by_default[covariate])) is not None:
-                model.notes.add(
+            if covariate in by_default and (reference := _reference(design, by_default[covariate])) is not None:
+                notes.add(
                     f"The borrowed {option} is taken to describe {reference!r}, which is the {_REFERENCE} {covariate} "
                     "only by default. Set ref= to confirm or change that."
                 )
 
 
-def adjusted_for(model: Regression, names: Sequence[str]) -> dict[str, dict[str, str]]:
+def adjusted_for(design: Design, names: Sequence[str]) -> dict[str, dict[str, str]]:
     """For each parameter, the covariates that it holds at zero, each with its kind of `Covariate`."""
-    design = model.design
     held = {name: factors for name, (_, factors) in _factors(design, names).items()}
     kinds = {factor: _kind(design, factor).value for factor in set().union(*held.values())}
     return {name: {_label(design, f): kinds[f] for f in sorted(factors)} for name, factors in held.items()}
 
 
-def meaning(model: Regression, names: Sequence[str]) -> dict[str, str]:
+def definitions(likelihood: Likelihood, names: Sequence[str]) -> dict[str, str]:
     """The parameterisation behind these parameters, in words. Two fits must agree on each setting that both have."""
-    model = model.base if isinstance(model, _Grouped) else model
-    design, factors = model.design, _factors(model.design, names)
+    design, factors = likelihood.design, _factors(likelihood.design, names)
     own, held = (set().union(*(pair[k] for pair in factors.values())) for k in (0, 1))
     has_baseline = any(not own_factors for own_factors, _ in factors.values())
-    settings = {_SCALE: model.link.label if isinstance(model, _Linked) else "Utility"}
-    if isinstance(model, _Survival):
-        settings |= model.meaning(names)
-    settings |= _response(design, time_matters=has_baseline or isinstance(model, _Accelerated))
+    settings = {_SCALE: likelihood.distribution.scale} | likelihood.definitions(names, has_baseline)
+    settings |= _response(design, time_matters=has_baseline or likelihood.hazard_sign < 0)
     for factor in sorted(own | held):
         if factor in held or not plain_name(inside(factor, "center") or ""):  # A slope is the same about any centre.
             settings |= _coding(design, factor)
@@ -170,9 +143,9 @@ def meaning(model: Regression, names: Sequence[str]) -> dict[str, str]:
     settings["offset"] = " + ".join(sorted(_plain_text(design, text) for text in offsets)) or "absent"
     if has_baseline:
         settings["stratification"] = design.strata.name if design.strata else "absent"
-        settings["baseline"] = "that of one component" if isinstance(model, _Mixed) else "that of the whole response"
-        if isinstance(model, _Accelerated):
-            settings["error distribution"] = model.law.name
+        settings["baseline"] = (
+            "that of one component" if isinstance(likelihood, HasComponents) else "that of the whole response"
+        )
     return settings
 
 
@@ -243,11 +216,11 @@ def _coding(design: Design, factor: str) -> dict[str, str]:
         reference = _reference(design, factor)
         settings[f"{_REFERENCE} {label}"] = reference or f"none ({factor} with the levels {levels})"
     if factor not in design.columns and label == factor:
-        settings[f"{_DEFINITION} {factor}"] = _plain_text(design, factor) + _learnt(design, factor)
+        settings[f"{_DEFINITION} {factor}"] = _plain_text(design, factor) + learnt_by(design, factor)
     return settings
 
 
-def _learnt(design: Design, factor: str) -> str:
+def learnt_by(design: Design, factor: str) -> str:
     """What an expression takes from the data as a whole."""
     if state := design.coding.transform_state.get(factor):
         return " with " + ", ".join(f"{k} {_rounded(v)}" for call in state.values() for k, v in sorted(call.items()))
@@ -303,6 +276,6 @@ def _response(design: Design, time_matters: bool) -> dict[str, str]:
         if len(columns) == 1:
             column = re.escape(re.sub(r"\s", "", columns[0]))
             text = re.sub(rf"(?<!\w){column}(?![\w(])", "y", text)
-        learnt = "" if plain_name(left.parts[role]) else _learnt(design, left.parts[role])
+        learnt = "" if plain_name(left.parts[role]) else learnt_by(design, left.parts[role])
         settings["form of the response"] = text + learnt
     return settings

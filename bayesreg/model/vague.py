@@ -3,7 +3,8 @@
 import numpy as np
 
 from bayesreg.errors import Notes, listing
-from bayesreg.model.base import Model
+from bayesreg.model.estimates import MLFit
+from bayesreg.model.likelihood import FixedFit
 from bayesreg.priors import Gamma, Improper, InverseGamma, Normal, Uniform
 from bayesreg.priors.joint import Assignment, JointPrior
 from bayesreg.priors.normal import Gaussian
@@ -14,27 +15,27 @@ _SHIFT = 0.25
 _WIDE_SD, _WIDE_BOUND, _TINY = 31, 100, 0.01
 
 
-def check(prior: JointPrior, model: Model, notes: Notes) -> None:
+def check(prior: JointPrior, fit: FixedFit, notes: Notes) -> None:
     stock = [a for a in prior.assignments if _is_stock(a, prior)]
     if not stock:
         return
-    ml, names = model.ml, np.array(prior.names)
-    unlimited = {*ml.infinite, *names[prior.coefficients :][: None if ml.loglike == np.inf else 0]}
+    ml, names = fit.ml, np.array(prior.names)
+    unlimited = {*ml.infinite, *fit.fixed.collinear, *(names[prior.coefficients :] if ml.perfect else ())}
     if alone := [name for a in stock for name in names[list(a.indices)] if name in unlimited]:
         notes.add(
             f"The prior for {listing(alone)} looks meant to be vague, but the data set no limit on one side, so its "
             "width decides the answer. Give a prior that says which values are plausible."
         )
-    elif ml.converged and not ml.infinite and (moved := _moved(stock, model)).any():
+    elif ml.converged and not ml.infinite and (moved := _moved(stock, ml)).any():
         notes.add(
             f"The prior for {listing(names[moved])} looks meant to be vague, but in these units it moves the "
             "posterior away from the data. Use the default prior, widen this one, or rescale the data."
         )
 
 
-def _moved(stock: list[Assignment], model: Model) -> Bools:
+def _moved(stock: list[Assignment], ml: MLFit) -> Bools:
     """The parameters that these priors would shift, narrow or cut off, judged at the likelihood's maximum."""
-    x, covariance = model.ml.x, model.ml.covariance
+    x, covariance = ml.x, ml.covariance
     sd = np.sqrt(np.diag(covariance))
     pull, moved = np.zeros(len(x)), np.zeros(len(x), bool)
     for a in stock:
@@ -64,10 +65,10 @@ def _own(value: float, a: Assignment) -> float:
 
 def _is_stock(a: Assignment, prior: JointPrior) -> bool:
     given = a.prior
-    if a.on_log or a.label.startswith("(weak"):
+    if a.on_log or a.weak:
         return False
     if isinstance(given, Gaussian):
-        return prior.title == "Zellner's g Prior (g = 1e-06)"
+        return a.diffuse
     if isinstance(given, Normal):
         return a.indices[0] < prior.coefficients and given.mean == 0 and given.sd >= _WIDE_SD
     if isinstance(given, Uniform | Improper):

@@ -13,6 +13,7 @@ from bayesreg.priors.distributions import (
     Improper,
     InverseGamma,
     Jeffreys,
+    LogNormal,
     Mixture,
     StudentT,
     Uniform,
@@ -23,5 +24,6 @@ from bayesreg.priors.normal import Normal
 
 __all__ = [
     "LKJ", "ARGamma", "Beta", "Cauchy", "Discrete", "Exponential", "Gamma", "HalfCauchy", "HalfNormal",
-    "Improper", "InverseGamma", "Jeffreys", "Mixture", "Normal", "Prior", "StudentT", "Uniform", "Zellner",
+    "Improper", "InverseGamma", "Jeffreys", "LogNormal", "Mixture", "Normal", "Prior", "StudentT", "Uniform",
+    "Zellner",
 ]  # fmt: skip

@@ -1,6 +1,7 @@
 """What every prior has: checked arguments, a support, tails, a coded density and draws."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from numbers import Real
 from typing import Any
@@ -49,6 +50,11 @@ class Prior:
     @property
     def support(self) -> tuple[float, float]:
         return -INF, INF
+
+    @property
+    def parts(self) -> Sequence[Prior]:
+        """A mixture's priors, or else this one alone."""
+        return (self,)
 
     @property
     def proper(self) -> bool:

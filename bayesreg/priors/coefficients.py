@@ -10,10 +10,10 @@ import pandas as pd
 from bayesreg.errors import ModelError, Notes, listing, unknown
 from bayesreg.io.tables import as_frame
 from bayesreg.priors.base import Prior
-from bayesreg.priors.distributions import Discrete, Jeffreys, Mixture, Uniform, Zellner
+from bayesreg.priors.distributions import Discrete, Jeffreys, Mixture, StudentT, Uniform, Zellner
 from bayesreg.priors.joint import Assignment
 from bayesreg.priors.normal import Gaussian, Normal
-from bayesreg.runtime.arrays import Floats
+from bayesreg.runtime.arrays import Bools, Floats
 
 _NAMED = {"uniform": Uniform, "jeffreys": Jeffreys, "normal": Normal, "zellner": Zellner}
 
@@ -36,25 +36,33 @@ class Coefficients:
 
 
 @dataclass(frozen=True)
-class Choice:
-    """What the user chose. Coefficients with no assignment are left to the model's default."""
+class CoefficientPriors:
+    """What the user chose for `count` coefficients."""
 
+    count: int
     assignments: list[Assignment]
     jeffreys: Jeffreys | None = None
     title: str = ""
 
+    @property
+    def unstated(self) -> Bools:
+        """The coefficients that are left to the model's default."""
+        return ~np.isin(np.arange(self.count), [j for assignment in self.assignments for j in assignment.indices])
 
-def choose(given: Any, model: Coefficients, notes: Notes) -> Choice:
+
+def choose(given: object, model: Coefficients, notes: Notes) -> CoefficientPriors:
+    count = len(model.names)
     if given is None:
-        return Choice([])
+        return CoefficientPriors(count, [])
     if isinstance(given, Mapping):
-        return Choice(list(_by_name(given, model, notes)))
+        return CoefficientPriors(count, list(_by_name(given, model, notes)))
     prior = as_prior(given, [*model.names, *model.aliased])
     if isinstance(prior, Jeffreys):
-        return Choice([], prior, "Conditional Jeffreys' Prior" if prior.conditional else "Jeffreys' Prior")
+        title = "Conditional Jeffreys' Prior" if prior.conditional else "Jeffreys' Prior"
+        return CoefficientPriors(count, [], prior, title)
     names = _labels(prior) or model.names
     title = f"Zellner's g Prior (g = {prior.g:g})" if isinstance(prior, Zellner) else ""
-    return Choice(list(_assign(prior, _known(names, model, notes), model)), title=title)
+    return CoefficientPriors(count, list(_assign(prior, _known(names, model, notes), model)), title=title)
 
 
 def as_prior(given: Any, known: Sequence[str] = ()) -> Prior:
@@ -73,7 +81,7 @@ def as_prior(given: Any, known: Sequence[str] = ()) -> Prior:
 
 
 def _labels(prior: Prior) -> list[str] | None:
-    parts = prior.priors if isinstance(prior, Mixture) else [prior]
+    parts = prior.parts
     return list(dict.fromkeys(n for part in parts if isinstance(part, Normal) for n in part.names or ())) or None
 
 
@@ -88,6 +96,7 @@ def _known(names: Sequence[str], model: Coefficients, notes: Notes) -> list[str]
 
 def _by_name(given: Mapping[str, Any], model: Coefficients, notes: Notes) -> Iterator[Assignment]:
     """A coefficient's own entry goes before its term's."""
+    members = {key: model.terms[key] if key in model.terms and key not in model.names else [key] for key in given}
     for key, value in given.items():
         prior = as_prior(value, [*model.names, *model.aliased])
         if isinstance(prior, Jeffreys):
@@ -98,7 +107,10 @@ def _by_name(given: Mapping[str, Any], model: Coefficients, notes: Notes) -> Ite
                 f"The prior for {key} is not centred on zero, so its meaning depends on the reference level. Set "
                 f"ref=, or name the coefficients: {listing(model.terms[key])}."
             )
-        names = [name for name in model.terms[key] if name not in given] if whole_term else [key]
+        names = members[key]
+        if len(names) > 1:
+            taken = {name for other in members.values() if set(other) < set(names) for name in other}
+            names = [name for name in names if name not in taken]
         if (labels := _labels(prior)) and set(labels) != set(names):
             raise ModelError(f"The prior given for {key} is labelled for {listing(labels)}.")
         yield from _assign(prior, _known(names, model, notes), model)
@@ -107,20 +119,27 @@ def _by_name(given: Mapping[str, Any], model: Coefficients, notes: Notes) -> Ite
 def _off_centre(prior: Prior) -> bool:
     if isinstance(prior, Mixture):
         return any(map(_off_centre, prior.priors))
-    return bool(np.any(np.asarray(getattr(prior, "mean", 0.0)) != 0)) or prior.support[0] != -prior.support[1]
+    return (
+        bool(np.any(np.asarray(prior.mean if isinstance(prior, Normal | StudentT) else 0.0) != 0))
+        or prior.support[0] != -prior.support[1]
+    )
 
 
 def _assign(prior: Prior, names: list[str], model: Coefficients) -> Iterator[Assignment]:
     indices = tuple(model.names.index(name) for name in names)
-    parts = list(prior.priors) if isinstance(prior, Mixture) else [prior]
-    conditional = {getattr(part, "conditional", False) for part in parts}
+    parts = prior.parts
+    conditional = {isinstance(part, Normal) and part.conditional for part in parts}
     if conditional != {False} and (model.dispersion < 0 or len(conditional) > 1):
         raise ModelError(
             "A conditional prior needs a normal, gamma or inverse Gaussian model with unknown dispersion, "
             "and in a Mixture every part must be conditional."
         )
-    scaled: dict[str, Any] = {"by": model.dispersion, "by_power": 0.5, "label": "with variance times Dispersion"}
-    scaled = scaled if True in conditional else {}
+    settings: dict[str, Any] = {"by": model.dispersion, "by_power": 0.5, "label": "with variance times Dispersion"}
+    settings = settings if True in conditional else {}
+    settings["from_data"] = any(
+        isinstance(part, Zellner) or (isinstance(part, Normal) and part.relvar) for part in parts
+    )
+    settings["diffuse"] = isinstance(prior, Zellner) and prior.g <= Zellner().g
 
     def whole(resolved: list[Prior]) -> Prior:
         return Mixture(resolved, prior.weights) if isinstance(prior, Mixture) else resolved[0]
@@ -130,13 +149,13 @@ def _assign(prior: Prior, names: list[str], model: Coefficients) -> Iterator[Ass
     if together or (len(parts) > 1 and not all(part.scalar for part in normals)):
         joint = [_gaussian(part, names, indices, model) for part in parts]
         if indices:
-            yield Assignment(indices, whole([g if len(indices) > 1 else g.one(0) for g in joint]), **scaled)
+            yield Assignment(indices, whole([g if len(indices) > 1 else g.one(0) for g in joint]), **settings)
         return
     each = [
         _normals(part, names, indices, model) if isinstance(part, Normal) else [part] * len(names) for part in parts
     ]
     for index, resolved in zip(indices, zip(*each)):
-        yield Assignment((index,), whole(list(resolved)), **scaled)
+        yield Assignment((index,), whole(list(resolved)), **settings)
 
 
 def _moments(prior: Normal, names: list[str], indices: tuple[int, ...], model: Coefficients) -> tuple[Floats, Floats]:

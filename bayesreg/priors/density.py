@@ -1,7 +1,7 @@
 """Priors as coded tables, and the one evaluation of them that kernels and NumPy share.
 
 The log prior is a sum over independent blocks. A block is a mixture of components, usually just one. A component is
-a product of terms. A term is one of four densities of
+a product of terms. A term is one of five densities of
 
     y = (a linear combination of parameters - shift) ** power / (another parameter) ** by_power,
 
@@ -15,11 +15,14 @@ import numpy as np
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.jit import helper
 
-NORMAL, STUDENT, POWER, BETA = range(4)
+NORMAL, STUDENT, POWER, BETA, LOGNORMAL = range(5)
 
 
 class Term(NamedTuple):
-    """NORMAL: exp(-y^2/2). STUDENT: a degrees of freedom. POWER: y^a exp(-b y^c). BETA: y^a (1-y)^b."""
+    """NORMAL: exp(-y^2/2). STUDENT: a degrees of freedom. POWER: y^a exp(-b y^c). BETA: y^a (1-y)^b.
+
+    LOGNORMAL: log y has the mean a and the SD b.
+    """
 
     kind: int
     a: float = 0.0
@@ -32,6 +35,10 @@ class Term(NamedTuple):
     location: float = 0.0
     scale: float = 1.0
     """The density is that of (y - location) / scale."""
+
+
+_KIND, _A, _B, _C, _SHIFT, _POWER, _BY, _BY_POWER, _LOCATION, _SCALE = range(len(Term._fields))
+"""The columns of `PriorTable.terms`."""
 
 
 class PriorTable(NamedTuple):
@@ -72,8 +79,9 @@ def unconstrained(x: Floats, bounds: Floats) -> Floats:
 @helper
 def _term(table: PriorTable, t: int, x: Any) -> Any:
     """A term's log density, and its derivatives by the combination and by the log of the dividing parameter."""
-    kind, a, b, c, shift = table.terms[t, 0], table.terms[t, 1], table.terms[t, 2], table.terms[t, 3], table.terms[t, 4]
-    power, by, by_power = table.terms[t, 5], int(table.terms[t, 6]), table.terms[t, 7]
+    kind, shift = table.terms[t, _KIND], table.terms[t, _SHIFT]
+    a, b, c = table.terms[t, _A], table.terms[t, _B], table.terms[t, _C]
+    power, by, by_power = table.terms[t, _POWER], int(table.terms[t, _BY]), table.terms[t, _BY_POWER]
     combination = -shift
     for k in range(table.term_start[t], table.term_start[t + 1]):
         j = table.index[k]
@@ -89,12 +97,15 @@ def _term(table: PriorTable, t: int, x: Any) -> Any:
     if by >= 0:
         divisor = x[by] ** by_power
         y, stretch, value = y / divisor, stretch / divisor, value - np.log(divisor)
-    u = (y - table.terms[t, 8]) / table.terms[t, 9]
+    u = (y - table.terms[t, _LOCATION]) / table.terms[t, _SCALE]
     density, score = 0.0, 0.0
     if kind == NORMAL:
         density, score = -0.5 * u * u, -u
     elif kind == STUDENT:
         density, score = -0.5 * (a + 1.0) * np.log1p(u * u / a), -(a + 1.0) * u / (a + u * u)
+    elif kind == LOGNORMAL:
+        z = (np.log(u) - a) / b
+        density, score = -0.5 * z * z - np.log(u), -(z / b + 1.0) / u
     else:
         if a != 0.0:
             density, score = a * np.log(u), a / u
@@ -102,7 +113,7 @@ def _term(table: PriorTable, t: int, x: Any) -> Any:
             density, score = density - b * u**c, score - b * c * u ** (c - 1.0)
         elif b != 0.0:
             density, score = density + b * np.log1p(-u), score - b / (1.0 - u)
-    score = score / table.terms[t, 9]
+    score = score / table.terms[t, _SCALE]
     return value + density, slope + score * stretch, -by_power * (1.0 + score * y)
 
 
@@ -143,7 +154,7 @@ def add_prior_gradient(table: PriorTable, x: Floats, gradient: Floats) -> None:
                 for k in range(table.term_start[t], table.term_start[t + 1]):
                     j = table.index[k] % len(x)
                     gradient[j] += share * slope * table.weight[k] / (1.0 if j == table.index[k] else x[j])
-                by = int(table.terms[t, 6])
+                by = int(table.terms[t, _BY])
                 if by >= 0:
                     gradient[by] += share * by_slope / x[by]
 

@@ -11,7 +11,7 @@ lazy from scipy import stats
 
 from bayesreg.errors import ModelError
 from bayesreg.priors.base import INF, Prior
-from bayesreg.priors.density import BETA, NORMAL, POWER, STUDENT, Term
+from bayesreg.priors.density import BETA, LOGNORMAL, NORMAL, POWER, STUDENT, Term
 from bayesreg.runtime.arrays import Floats
 
 
@@ -153,6 +153,25 @@ class HalfNormal(_Positive):
         return stats.halfnorm(scale=self.sd)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
+class LogNormal(_Positive):
+    """The exponential of a normal variable with this `mean` and `sd`."""
+
+    mean: float = 0.0
+    _: KW_ONLY
+    sd: float
+
+    @property
+    def tails(self) -> tuple[float, float]:
+        return INF, INF
+
+    def term(self) -> tuple[Term, float]:
+        return Term(LOGNORMAL, self.mean, self.sd), -0.5 * math.log(2 * math.pi) - math.log(self.sd)
+
+    def distribution(self) -> Any:
+        return stats.lognorm(self.sd, scale=math.exp(self.mean))
+
+
 @dataclass(frozen=True, repr=False, eq=False, kw_only=True)
 class Gamma(_Positive):
     """Density proportional to x^(shape - 1) exp(-rate x)."""
@@ -287,6 +306,10 @@ class Mixture(Prior):
     @property
     def support(self) -> tuple[float, float]:
         return self.priors[0].support
+
+    @property
+    def parts(self) -> Sequence[Prior]:
+        return self.priors
 
     @property
     def tails(self) -> tuple[float, float]:

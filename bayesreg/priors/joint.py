@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,12 @@ class Parameter:
     name: str
     lower: float = -INF
     upper: float = INF
+    default: Prior | None = field(default=None, compare=False)
+    """Its default prior, if that does not depend on the data."""
+    scales_variance: bool = False
+    """Whether it multiplies the response's variance, so that a conditional prior can be scaled by it."""
+    baseline: bool = False
+    """Whether it is a baseline hazard, which stands in for an intercept."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,18 @@ class Assignment:
     log_weight: float = 0.0
     stated: bool = True
     """Whether the user gave this prior. If not, it is the model's default."""
+    weak: bool = False
+    """Whether it is a default that is meant to say a little."""
+    from_data: bool = False
+    """Whether its width was worked out from the data, so that it cannot identify an aliased column."""
+    diffuse: bool = False
+    """Whether it is Zellner's prior at a g that is meant to say nothing."""
+    shown_as: str = ""
+    """What to print, where `prior` is a factor of what the user gave."""
+
+    @classmethod
+    def weak_default(cls, indices: tuple[int, ...], prior: Prior) -> Assignment:
+        return cls(indices, prior, label="(weak default)", stated=False, weak=True)
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -72,19 +90,35 @@ class Assignment:
         return [(self.log_weight, self.prior)]
 
 
-def positive_prior(index: int, given: Any, option: str, power: float = 1.0, label: str = "") -> Assignment:
-    """The user's prior for a power of a positive parameter."""
+def _one_prior(given: object, option: str) -> Prior:
+    """The user's prior for one number, given as itself or by name."""
     if isinstance(given, str):
         if given.lower() not in _NAMED:
             raise unknown(option, given, _NAMED)
-        given = _NAMED[given.lower()]()
+        return _NAMED[given.lower()]()
     if not isinstance(given, Prior):
         raise ModelError(f"{option} takes a prior from bayesreg.priors, such as Gamma(shape=2, rate=1), not {given!r}.")
+    if any(isinstance(part, Normal) and (part.conditional or part.relvar or not part.scalar) for part in given.parts):
+        raise ModelError(f"{option} is for one parameter, so its Normal prior takes one mean and one plain spread.")
+    return given
+
+
+def scalar_prior(index: int, parameter: Parameter, option: str, given: object) -> list[Assignment]:
+    """The user's prior for a parameter as it is printed."""
+    prior = _one_prior(given, option)
+    if any(part.on for part in (prior, *prior.parts)):
+        raise ModelError(f"on= is for the SD of a random effect, not for {option}.")
+    if isinstance(prior, Uniform | Normal):
+        lower, upper = max(prior.lower, parameter.lower), min(prior.upper, parameter.upper)
+        prior = replace(prior, lower=lower, upper=upper) if lower < upper else prior
+    return [Assignment((index,), prior)]
+
+
+def positive_prior(index: int, stated: object, option: str, power: float = 1.0, label: str = "") -> Assignment:
+    """The user's prior for a power of a positive parameter."""
+    given = _one_prior(stated, option)
     if given.support[1] <= 0:
         raise ModelError(f"{option} is for a positive parameter, but {given!r} allows no positive value.")
-    parts = given.priors if isinstance(given, Mixture) else [given]
-    if any(isinstance(part, Normal) and (part.conditional or not part.scalar) for part in parts):
-        raise ModelError(f"{option} is for one parameter, so its Normal prior takes one mean and one plain spread.")
     if isinstance(given, Uniform | Normal) and given.lower < 0:
         given = replace(given, lower=0.0)
     return Assignment((index,), given, power, label=label)
@@ -101,6 +135,13 @@ class JointPrior:
     """Whether the target multiplies the prior by the root of the determinant of the information."""
     title: str = ""
     """The name of the coefficients' prior, where their assignments do not tell it."""
+    named_jeffreys: bool = False
+    """Whether the coefficients have Jeffreys' prior, even if it is flat in this model."""
+
+    def head(self, count: int) -> JointPrior:
+        """The prior of the first parameters."""
+        own = tuple(a for a in self.assignments if a.indices[0] < count)
+        return replace(self, parameters=self.parameters[:count], assignments=own)
 
     @property
     def names(self) -> list[str]:
@@ -165,7 +206,13 @@ class JointPrior:
         kept = [a for a in self.assignments if a.stated or self.names[a.indices[0]] not in fixed]
         moved = [part for a in theirs for part in _renumbered(a, other.names, self.names)]
         assignments = tuple(sorted([*kept, *moved], key=lambda a: a.indices[0]))
-        return replace(self, assignments=assignments, jeffreys=other.jeffreys, title=other.title)
+        return replace(
+            self,
+            assignments=assignments,
+            jeffreys=other.jeffreys,
+            title=other.title,
+            named_jeffreys=other.named_jeffreys,
+        )
 
     def of(self, index: int) -> Assignment | None:
         return next((assignment for assignment in self.assignments if index in assignment.indices), None)
@@ -239,7 +286,7 @@ class JointPrior:
             kinds = {"Normal" if isinstance(a.prior, Gaussian) else type(a.prior).__name__ for a in own}
             kinds |= {"Uniform"} if sum(len(a.indices) for a in own) < self.coefficients else set()
             title = self.title or (f"{kinds.pop()} Prior" if len(kinds) == 1 else "Priors")
-            tables["CoeffPrior"] = self._rows(range(self.coefficients), f"{title} for Regression Coefficients")
+            tables["CoeffPrior"] = self.rows(range(self.coefficients), f"{title} for Regression Coefficients")
         joint = [a for a in self.assignments if isinstance(a.components[0][1], Gaussian)]
         count = max((len(a.components) for a in joint), default=0)
         for k in range(count):
@@ -249,8 +296,7 @@ class JointPrior:
                 table.attrs["note"] = f"For {listing(scaled)} it is multiplied by the dispersion."
             tables["CoeffPriorCov" + str(k + 1) * (count > 1)] = table.rename_axis("Parameter")
         if len(self.parameters) > self.coefficients:
-            others = range(self.coefficients, len(self.parameters))
-            tables["ParmPrior"] = self._rows(others, "Independent Prior Distributions for Model Parameters")
+            tables["ParmPrior"] = self.rows(range(self.coefficients, len(self.parameters)))
         return tables
 
     def _covariance(self, assignment: Assignment, component: int) -> pd.DataFrame:
@@ -258,7 +304,9 @@ class JointPrior:
         assert isinstance(prior, Gaussian)
         return pd.DataFrame(prior.factor @ prior.factor.T, names, names)
 
-    def _rows(self, indices: Sequence[int], title: str) -> pd.DataFrame:
+    def rows(
+        self, indices: Sequence[int], title: str = "Independent Prior Distributions for Model Parameters"
+    ) -> pd.DataFrame:
         words = [self._describe(j) for j in indices]
         table = pd.DataFrame({"Prior": words}, pd.Index([self.names[j] for j in indices], name="Parameter"))
         table.attrs["title"] = title
@@ -267,7 +315,9 @@ class JointPrior:
     def _describe(self, index: int) -> str:
         assignment = self.of(index)
         if assignment is None:
-            return "Jeffreys" if "Jeffreys" in self.title and index < self.coefficients else "Constant"
+            return "Jeffreys" if self.named_jeffreys and index < self.coefficients else "Constant"
+        if assignment.shown_as:
+            return assignment.shown_as
         parts = [(w, repr(_one(prior, assignment.indices.index(index)))) for w, prior in assignment.components]
         text = " + ".join(f"{math.exp(w):.6g} {part}" for w, part in parts) if len(parts) > 1 else parts[0][1]
         text = text.replace("Improper(lower=0)", "Improper").replace("Uniform()", "Constant")

@@ -16,10 +16,8 @@ from bayesreg.errors import ModelError, Notes, listing
 from bayesreg.families import Family, Piecewise
 from bayesreg.inference.analysis import Request
 from bayesreg.likelihoods.survival.intervals import default_cuts
-from bayesreg.likelihoods.survival.piecewise import PiecewiseModel
 from bayesreg.likelihoods.survival.times import read_times
-from bayesreg.model.parameterisation import _learnt
-from bayesreg.model.random.model import GroupedModel
+from bayesreg.model.parameterisation import learnt_by
 from bayesreg.model.regression import Regression
 from bayesreg.results.by_groups import Meanings
 
@@ -104,7 +102,7 @@ def _origins(design: Design, by: Sequence[str]) -> dict[str, str]:
     """For each factor, the levels that have no coefficient, or what its transform learnt from the rows."""
     coding = design.coding
     expressions = {f for factors in coding.factors.values() for f in factors} - {*coding.levels, *design.columns}
-    origins = {factor: _learnt(design, factor) for factor in sorted(expressions)}
+    origins = {factor: learnt_by(design, factor) for factor in sorted(expressions)}
     names = ":".join(["", *coding.names])
     for factor, levels in coding.levels.items():
         bare = [
@@ -120,8 +118,7 @@ def _behind(model: Regression) -> dict[str, set[str]]:
     coding = model.design.coding
     terms = [set(factors) for factors in coding.factors.values()]
     own = {name: set(coding.factors.get(term, ())) for term, names in coding.terms.items() for name in names}
-    base = model.base if isinstance(model, GroupedModel) else model
-    names = [*model.coefficients, *(base.hazards if isinstance(base, PiecewiseModel) else ())]
+    names = [*model.coefficients, *(parameter.name for parameter in model.parameters if parameter.baseline)]
     behind = {}
     for name in names:
         factors = own.get(name, set())

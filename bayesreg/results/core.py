@@ -12,7 +12,6 @@ from bayesreg.inference.analysis import Posterior, Request
 from bayesreg.io.inputs import inputs_of
 from bayesreg.io.output import DrawsFile
 from bayesreg.model.base import Model
-from bayesreg.model.regression import Regression
 from bayesreg.options import TableOptions
 from bayesreg.posterior.tables import Builder
 from bayesreg.results import fit_tables
@@ -29,7 +28,7 @@ class Fitted(Summary):
     def __init__(self, model: Model, posterior: Posterior | None, notes: Notes, request: Request | None = None) -> None:
         draws = posterior.frame(posterior.run.draws) if posterior else None
         super().__init__(draws, posterior.options.tables if posterior else TableOptions(), notes)
-        self.model, self._posterior, self.request = model, posterior, request
+        self.model, self._posterior, self.request = model, posterior, request and request.settled(model)
         if request:
             self._inputs = inputs_of(request.spec.data)
         if posterior:
@@ -58,9 +57,8 @@ class Fitted(Summary):
 
     def _builders(self) -> dict[str, Builder]:
         model, posterior = self.model, self._posterior
-        builders = {"ModelInfo": lambda: fit_tables.model_information(model, posterior), **model.tables()}
-        if isinstance(model, Regression):
-            builders["ParameterEstimates"] = functools.partial(model.ml_table, self.table_options.alpha[0])
+        builders: dict[str, Builder] = {"ModelInfo": lambda: fit_tables.model_information(model, posterior)}
+        builders |= model.tables(self.table_options.alpha[0])
         if posterior is None:
             return builders | {"FitStatistics": lambda: fit_tables.likelihood_statistics(model)}
         builders |= {name: table.copy for name, table in model.prior_tables(posterior.prior).items()}

@@ -21,7 +21,7 @@ def model_information(model: Model, posterior: Posterior | None) -> pd.DataFrame
         rows |= {"Chains": options.nchain} if options.nchain > 1 else {}
         rows |= {"Sampling Algorithm": run.algorithm} | ({"Chosen Because": run.reason} if run.reason else {})
         rows |= {} if run.independent else {"Acceptance Rate": run.acceptance}
-        rows |= {"Divergences": run.divergences} if run.algorithm.startswith("HMC") else {}
+        rows |= {"Divergences": run.divergences} if run.sampler == "hmc" else {}
         rows["Seed"] = options.seed
     return value_table(rows | model.information(), "Model Information")
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from bayesreg.inference.outcome import without_groups
 from bayesreg.inference.predict import components, shares
-from bayesreg.likelihoods.choice import ChoiceModel
 from bayesreg.likelihoods.proportion import ProportionModel
+from bayesreg.model.distribution import HasChoiceSets
+from bayesreg.model.regression import Regression
 from bayesreg.report.plots import fitted
 from bayesreg.results.core import Fitted
 
@@ -34,10 +34,10 @@ class ComponentMethods(Fitted):
         return shares.shares(self.posterior, by, new, effects, draws)
 
     def _own_plots(self) -> dict[str, Callable[..., Any]]:
-        model, plots = without_groups(self.model), super()._own_plots()
+        model, plots = self.model, super()._own_plots()
         if components.is_mixture(model):
             plots["mixture"] = lambda alpha=0.05: fitted.mixture(*components.density(self.posterior), alpha)
-        elif isinstance(model, ChoiceModel):
+        elif isinstance(model, Regression) and isinstance(model.likelihood.distribution, HasChoiceSets):
             plots["shares"] = lambda by, new=None, effects="fitted", alpha=0.05: fitted.shares(
                 self.shares(by, new, effects=effects, draws=True), alpha
             )

@@ -6,7 +6,7 @@ from typing import Any, Self
 import pandas as pd
 
 from bayesreg.inference.predict.group_effects import GroupEffects
-from bayesreg.model.random.model import GroupedModel
+from bayesreg.model.regression import Regression
 from bayesreg.posterior import ranks
 from bayesreg.report.plots import groups as plots
 from bayesreg.results.core import Fitted
@@ -28,13 +28,13 @@ class GroupMethods(Fitted):
         effects = GroupEffects.of(self.posterior, group, effect)
         return effects.draws() if draws else effects.table(self.table_options.alpha[0])
 
+    @property
+    def _grouped(self) -> bool:
+        return isinstance(self.model, Regression) and self.model.random is not None
+
     def _judged(self) -> Self:
         """The effects are not among the printed draws, but a fit warns of them all the same."""
-        if (
-            self._posterior
-            and isinstance(self.model, GroupedModel)
-            and self.model.complaints(self.posterior.run.draws.x)
-        ):
+        if self._posterior and self._grouped and self.model.complaints(self.posterior.run.draws.x):
             _ = self.verdict
         return super()._judged()
 
@@ -45,7 +45,7 @@ class GroupMethods(Fitted):
             "funnel": self._funnel,
             "shrinkage": self._shrinkage,
         }
-        return super()._own_plots() | (own if isinstance(self.model, GroupedModel) else {})
+        return super()._own_plots() | (own if self._grouped else {})
 
     def _caterpillar(self, group: str | None = None, effect: str | None = None, alpha: float = 0.05) -> Any:
         return plots.caterpillar(GroupEffects.of(self.posterior, group, effect, True).table(alpha), alpha)

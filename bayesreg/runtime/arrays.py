@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
+type Part = slice | Ints
+"""Some rows: a run of them, or their positions."""
 
 EXACT_INTEGERS = 2**53
 """From here up, neighbouring integers share one double."""

@@ -14,7 +14,7 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, cast
+from typing import Any, Protocol, cast
 
 # No "nnan" or "ninf": kernels rely on NaN and infinity to mark points outside a model's domain.
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
@@ -175,7 +175,13 @@ def kernel(function: Callable[..., Any]) -> Kernel:
     return Kernel(function)
 
 
-def pointer(function: Callable[..., Any], example: tuple[Any, ...]) -> Any:
+class Pointer(Protocol):
+    """A compiled function that kernels take as an argument."""
+
+    call: Callable[..., float]
+
+
+def pointer(function: Callable[..., Any], example: tuple[Any, ...]) -> Pointer:
     """Compile a function that kernels take as an argument, so that they compile once for all such functions.
 
     `example` has arguments of the right types. The function may not allocate. Python calls it as `.call(...)`.
@@ -186,7 +192,7 @@ def pointer(function: Callable[..., Any], example: tuple[Any, ...]) -> Any:
     (result,) = dispatcher.overloads.values()
     address = result.library.get_pointer_to_function(result.fndesc.llvm_cfunc_wrapper_name)
 
-    class Pointer(types.WrapperAddressProtocol):
+    class Address(types.WrapperAddressProtocol):
         _numba_type_ = types.FunctionType(result.signature)
         call = staticmethod(dispatcher)
 
@@ -199,4 +205,4 @@ def pointer(function: Callable[..., Any], example: tuple[Any, ...]) -> Any:
         def __reduce__(self) -> Any:
             raise TypeError("A compiled function's address means nothing in another process.")
 
-    return Pointer()
+    return Address()

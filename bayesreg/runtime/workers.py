@@ -8,16 +8,13 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor, as_completed
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 lazy import cloudpickle
 
 from bayesreg.errors import ModelError
-from bayesreg.options import Options
 from bayesreg.runtime.parallel import one_blas_thread, serial, thread_count
 from bayesreg.runtime.progress import progress
-from bayesreg.runtime.streams import derived_seed
 lazy from bayesreg.runtime.pickling import dumps
 
 _MOST_BATCHES = 1000
@@ -32,17 +29,6 @@ class Failure(NamedTuple):
     @classmethod
     def of(cls, error: BaseException, prefix: str = "") -> Failure:
         return cls(prefix + (str(error) if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"))
-
-
-def own_seed(seed: int, *place: int) -> int:
-    """The seed of one task. It depends on nothing but the seed and the task's own numbers."""
-    return derived_seed(seed, *place)
-
-
-def reseeded(options: Options, seed: int) -> Options:
-    """The options of one fit among many: it has its own seed, writes no file and shows no bar."""
-    given = {key: value for key, value in options.given.items() if key != "outpost"}
-    return replace(options, seed=seed, outpost=None, progress=False, given=given | {"seed": seed, "progress": False})
 
 
 type Finished = Callable[[Sequence[Any], list[Any]], None]

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.errors import ModelError
-from bayesreg.model.base import LeastSquares
+from bayesreg.model.least_squares import LeastSquares
 from bayesreg.priors import Normal
 from bayesreg.priors.density import POWER
 from bayesreg.priors.distributions import Mixture

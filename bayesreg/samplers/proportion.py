@@ -24,7 +24,7 @@ class ExactProportion(Sampler, Space):
         return x
 
     def origin(self) -> Floats:
-        return self.model.starts()[0]
+        return np.array([self.model.median])
 
     def log_density(self, z: Floats) -> tuple[Floats, Floats]:
         loglike = self.model.log_likelihood(z[:, 0])

@@ -67,8 +67,8 @@ class Candidate(NamedTuple):
 class Builder:
     """Makes samplers for one posterior, which share its target and its independence proposal."""
 
-    def __init__(self, model: Model, prior: JointPrior, rng: np.random.Generator) -> None:
-        self.model, self.prior, self.rng = model, prior, rng
+    def __init__(self, model: Model, prior: JointPrior, rng: np.random.Generator, fastest: bool = False) -> None:
+        self.model, self.prior, self.rng, self.fastest = model, prior, rng, fastest
 
     @functools.cached_property
     def target(self) -> Target:
@@ -88,7 +88,7 @@ class Builder:
             return conjugate.obstacle(self.model.least_squares, self.prior)
         if obstacle := _ON_TARGETS[id].obstacle(self.target):
             return obstacle
-        if id == "gamerman" and not (self.model.small_sampler == "gamerman" and self.model.coefficients):
+        if id == "gamerman" and not (self.model.textbook_sampler == "gamerman" and self.model.coefficients):
             return "it needs the coefficients and diagonal weights of a generalised linear model"
         return ""
 
@@ -145,7 +145,7 @@ class Builder:
     def _for_dense(self, target: DenseTarget) -> Iterator[Candidate]:
         model, reason = self.model, ""
         small = model.size <= SMALL_ROWS and len(model.coefficients) <= SMALL_COEFFICIENTS
-        first = model.small_sampler if small else None
+        first = model.textbook_sampler if small and not self.fastest else None
         if first and (target.modes or self.obstacle(first)):
             first, reason = None, "The posterior has several modes" if target.modes else "A prior has bounds"
         if first == "ars" or (first and self.proposal.efficiency > _FAIR_EFFICIENCY):
@@ -165,7 +165,7 @@ def sample(model: Model, prior: JointPrior, options: Options) -> Run:
     with one_blas_thread(), _threads(model):
         seed = derived_seed(options.seed, model.fingerprint(), prior.fingerprint())
         seeds = np.random.SeedSequence(seed)
-        builder = Builder(model, prior, np.random.default_rng(seeds.spawn(1)[0]))
+        builder = Builder(model, prior, np.random.default_rng(seeds.spawn(1)[0]), options.fastest)
         if not options.sampling:
             return replace(_until_good(builder, options, seeds), seed=seed)
         if obstacle := builder.obstacle(options.sampling):
@@ -176,7 +176,7 @@ def sample(model: Model, prior: JointPrior, options: Options) -> Run:
 
 def _threads(model: Model) -> contextlib.AbstractContextManager[None]:
     """A user's Python function may not be safe on threads, which would only contend for the interpreter."""
-    return serial() if getattr(model, "interpreted", False) else contextlib.nullcontext()
+    return serial() if model.interpreted else contextlib.nullcontext()
 
 
 class _Attempt(NamedTuple):
@@ -231,17 +231,8 @@ def extend(run: Run, model: Model, prior: JointPrior, options: Options, n: int) 
         if state is None:
             seeds = np.random.SeedSequence([run.seed, run.iterations])
             builder = Builder(model, prior, np.random.default_rng(seeds.spawn(1)[0]))
-            if options.sampling:
-                sampler = builder.make(options.sampling)
-            else:
-                sampler = builder.make_default(run.sampler or format_1_sampler(run.algorithm))
+            sampler = builder.make(options.sampling) if options.sampling else builder.make_default(run.sampler)
             points = [sampler.space.locate(x) for x in run.draws.x[:, -1]]
             streams = [np.random.default_rng(seed) for seed in seeds.spawn(options.nchain)]
             state = chains.Chains(sampler, points, streams, options.nbi + run.iterations)
         return chains.extended(run, state, n, options)
-
-
-def format_1_sampler(algorithm: str) -> str:
-    """The id of the sampler in a fit saved in format 1, which holds only these printed names."""
-    ids = {"Conjugate": "conjugate", "Gamerman": "gamerman", "ARS": "ars", "Independent": "im", "Gibbs": "memberships"}
-    return next((id for name, id in ids.items() if algorithm.startswith(name)), "hmc")

@@ -14,7 +14,7 @@ from bayesreg.runtime.parallel import spread
 from bayesreg.targets import dense_kernels as kernels
 from bayesreg.targets.base import GRADIENT, Mode, Target
 from bayesreg.targets.columns import Columns, invert_upper
-from bayesreg.targets.likelihood import DERIVATIVES, SCORE, Likelihood
+from bayesreg.targets.likelihood import DERIVATIVES, SCORE, CompiledLikelihood
 
 _STEP = 1e-4
 _densities: dict[bool, Any] = {}
@@ -27,7 +27,7 @@ class DenseTarget(Target):
     `root` is block upper triangular, so the first `prior.coefficients` axes move the coefficients alone.
     """
 
-    likelihood: Likelihood
+    likelihood: CompiledLikelihood
     columns: Columns
     prior: JointPrior
     center: Floats
@@ -42,7 +42,9 @@ class DenseTarget(Target):
     other_modes: tuple[Mode, ...] = field(default=())
 
     @classmethod
-    def at(cls, x: Floats, likelihood: Likelihood, columns: Columns, prior: JointPrior, unit: float) -> DenseTarget:
+    def at(
+        cls, x: Floats, likelihood: CompiledLikelihood, columns: Columns, prior: JointPrior, unit: float
+    ) -> DenseTarget:
         """A target centred on the parameters `x`, with a first guess at their scale."""
         p, dim = prior.coefficients, len(x)
         bounded = np.isfinite(prior.bounds[0, :p]) | np.isfinite(prior.bounds[1, :p])

@@ -9,7 +9,8 @@ With `DERIVATIVES` it also sets `out[SCORE]` to the derivative by each of `eta`,
 each, and `aux_score` to the derivative by each of `aux`.
 
 A working weight is never negative, and is about minus the second derivative. Only proposals rely on it, and Jeffreys'
-prior where `fisher` is set. Further rows of `out` are scratch. `eta` is never changed.
+prior, which is offered where they are the expected information.
+Further rows of `out` are scratch. `eta` is never changed.
 
 A `separable` likelihood is a sum over rows, and may be handed only the rows from `first` on, as many as `eta` has. It
 adds the terms that involve no predictor when `first` is 0. Any other likelihood always gets every row.
@@ -23,7 +24,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.runtime.arrays import Floats, Ints
-from bayesreg.runtime.jit import pointer
+from bayesreg.runtime.jit import Pointer, pointer
 
 VALUE, DERIVATIVES = range(2)
 SCORE, WEIGHT = range(2)
@@ -45,15 +46,15 @@ def pack(rows: Any, index: Any = (), table: Any = ((),)) -> Data:
     )
 
 
-def compile_likelihood(function: Callable[..., float]) -> Any:
+def compile_likelihood(function: Callable[..., float]) -> Pointer:
     """Compile a function with the signature above. Keep the result: each call loads it again."""
     vector = np.empty(1)
     return pointer(function, (vector, vector, pack([[0.0]]), 0, 0, np.empty((1, 1)), vector))
 
 
 @dataclass(frozen=True)
-class Likelihood:
-    compiled: Callable[[], Any]
+class CompiledLikelihood:
+    compiled: Callable[[], Pointer]
     """Gives the result of `compile_likelihood`, so that nothing is compiled before it is needed."""
     data: Data
     size: int
@@ -63,8 +64,6 @@ class Likelihood:
     separable: bool = False
     log_concave: bool = False
     """In `eta` and the unconstrained auxiliaries together."""
-    fisher: bool = False
-    """Whether the working weights are the whole expected information."""
     walls: tuple[float, float] = (-math.inf, math.inf)
     """The likelihood is zero unless every predictor is between these."""
     scratch: tuple[int, int] = (2, 0)

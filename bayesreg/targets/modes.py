@@ -117,6 +117,27 @@ def posterior_peak(target: DenseTarget) -> Peak:
     return peak if peak.converged else inside._replace(on_wall=True)
 
 
+def inside_bounds(x: Floats, bounds: Floats) -> Floats:
+    """Starting values moved strictly inside the bounds."""
+    lower, upper = bounds
+    with np.errstate(invalid="ignore"):
+        edge = np.where(x <= lower, lower, upper)
+        step = np.minimum(np.where(x == edge, 0.1, np.abs(x - edge)) / 10 + np.abs(edge) / 100, (upper - lower) / 4)
+        return np.where(x <= lower, lower + step, np.where(x >= upper, upper - step, x))
+
+
+def highest_peak(starts: Iterable[DenseTarget], steps: int = 100) -> Peak:
+    """The maximum over the parameters themselves, and not over their unconstrained forms."""
+    peaks = []
+    for start in starts:
+        target = replace(start, jacobian=False)
+        peak = posterior_peak(target) if target.walled else climb(target, steps)
+        if peak.on_wall:
+            peak = climb_inside(peak.target, 10.0 ** -np.arange(2, 8))._replace(converged=False)
+        peaks.append(peak)
+    return max(peaks, key=lambda peak: peak.value + (1e-6 if peak.converged else 0.0))
+
+
 def whiten(starts: Sequence[DenseTarget]) -> DenseTarget:
     """The target whitened at its main mode, knowing the others that these starts and its prior lead to."""
     first = [posterior_peak(start) for start in starts]

@@ -13,13 +13,12 @@ from bayesreg.design import gather
 from bayesreg.errors import ModelError, Notes, listing
 from bayesreg.families import Family
 from bayesreg.inference.analysis import Posterior, Request
-from bayesreg.inference.refits import hurry
 from bayesreg.options import Options
 from bayesreg.posterior.convergence import least_ess
 from bayesreg.priors.joint import JointPrior
 from bayesreg.results.result import Result
 from bayesreg.runtime.streams import derived_seed, stream
-from bayesreg.runtime.workers import Failure, reseeded
+from bayesreg.runtime.workers import Failure
 
 RESERVED = ("Replicate", "Look", "Notes", "Error")
 _ENOUGH_ESS = 2000
@@ -92,9 +91,8 @@ class Trial:
         analysis, model = self.analysis, request.model(notes)
         if analysis.options is None:
             return fit_model(model, None, request)
-        options = reseeded(analysis.options, seed)
-        model.refuse_mistakes(options)
-        hurry(model, options)
+        options = replace(analysis.options.reseeded(seed), fastest=True)
+        model = model.for_options(options)
         before = len(notes)
         prior = model.prior(options)
         if analysis.pilot_prior:
@@ -153,16 +151,19 @@ class Trial:
         """
         if (options := self.analysis.options) is None:
             return self
-        found: dict[int, JointPrior] = {}
+        found: dict[int, Analysis] = {}
         for number in range(_MOST_PILOTS):
             notes = Notes(quiet=True)
             if request := self._pilot(stream(self.seed, "pilot", number)):
                 with contextlib.suppress(ModelError):
-                    prior = request.model(notes).prior(options)
-                    found.setdefault(len(notes), prior)
+                    model = request.model(notes).for_options(options)
+                    fixed = replace(
+                        self.analysis, family=request.settled(model).family, pilot_prior=model.prior(options)
+                    )
+                    found.setdefault(len(notes), fixed)
             if 0 in found:
                 break
-        return replace(self, analysis=replace(self.analysis, pilot_prior=found[min(found)])) if found else self
+        return replace(self, analysis=found[min(found)]) if found else self
 
     def fingerprint(self) -> int:
         """What a resumed run must share with the first. The data of some pilots stand for `generate`."""

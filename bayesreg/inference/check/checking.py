@@ -6,10 +6,10 @@ from bayesreg.errors import ModelError
 from bayesreg.inference.analysis import Posterior
 from bayesreg.inference.check.checks import Replicated, predictive_check
 from bayesreg.inference.check.discrepancies import Censored, Uncensored
-from bayesreg.inference.outcome import has_pointwise_terms, without_groups
+from bayesreg.inference.observations import has_pointwise_terms
 from bayesreg.inference.predict.predictor import regression
 from bayesreg.inference.survival.proportionality import proportional_hazards
-from bayesreg.likelihoods.survival.base import SurvivalModel
+from bayesreg.likelihoods.survival.base import SurvivalLikelihood
 from bayesreg.report.findings import Findings
 
 
@@ -20,5 +20,5 @@ def check(posterior: Posterior, statistics: Any) -> Findings:
             raise ModelError("A Cox model replicates no data, so it takes no statistics=. Use family='piecewise'.")
         return proportional_hazards(posterior, model)
     data = Replicated(model, posterior.run.x, posterior.seed)
-    kind = Censored(data) if isinstance(without_groups(model), SurvivalModel) else Uncensored(data)
+    kind = Censored(data) if isinstance(model.likelihood, SurvivalLikelihood) else Uncensored(data)
     return predictive_check(posterior, data, kind, statistics)

@@ -9,10 +9,11 @@ import pandas as pd
 
 from bayesreg.errors import ModelError, listing
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import Outcome, outcome, without_groups
 from bayesreg.inference.predict.prediction import copies
 from bayesreg.inference.predict.predictor import BLOCK, take
-from bayesreg.likelihoods.choice import ChoiceModel
+from bayesreg.likelihoods.choice.sets import best_of_sets
+from bayesreg.model.distribution import HasChoiceSets
+from bayesreg.model.likelihood import Outcome
 from bayesreg.model.regression import Regression
 from bayesreg.report.findings import Findings
 from bayesreg.report.plots import predictions as plots
@@ -43,23 +44,27 @@ class Replicated:
         self.index = index = copies(model.design.freq)
         self.size = len(index)
         self.rows = self.fitted if self.size == model.design.size else take(self.fitted, index)
-        seen = outcome(model)
+        seen, distribution = model.likelihood.outcome, model.likelihood.distribution
         trials = None if seen.trials is None else seen.trials[index]
-        self.observed = Outcome(seen.lower[index], seen.upper[index], seen.entry[index], trials, seen.discrete)
+        self.observed = Outcome(seen.lower[index], seen.upper[index], seen.entry[index], trials)
         self.sets: Ints | None = None
-        if isinstance(base := without_groups(model), ChoiceModel):
+        if isinstance(distribution, HasChoiceSets):
             copy = np.arange(self.size) - np.searchsorted(index, index)
-            self.sets = distinct_rows([base.set[index], copy], self.size)[1]
+            self.sets = distinct_rows([distribution.sets(self.fitted)[index], copy], self.size)[1]
+
+    def mean(self, eta: Floats, x: Floats) -> Floats:
+        return self.model.predictive.mean(eta, x, self.rows, slice(None))
 
     def link(self, x: Floats, effects: str = "fitted") -> Floats:
-        eta = self.model.linear_predictor(x, self.fitted, slice(0, self.model.design.size), effects)
+        eta = self.model.predictive.linear_predictor(x, self.fitted, slice(0, self.model.design.size), effects)
         return eta if self.rows is self.fitted else eta[..., self.index]
 
     def simulate(self, eta: Floats, x: Floats, rng: np.random.Generator) -> Floats:
         if self.sets is None:
-            return np.asarray(self.model.simulate(eta, x, self.rows, slice(0, self.size), rng), float)
-        utility = pd.DataFrame((eta + rng.gumbel(size=eta.shape)).T)
-        return np.asarray(utility == utility.groupby(self.sets).transform("max"), float).T
+            return np.asarray(self.model.predictive.simulate(eta, x, self.rows, slice(0, self.size), rng), float)
+        order = np.argsort(self.sets, kind="stable")
+        felt, starts = (eta + rng.gumbel(size=eta.shape))[:, order], np.unique(self.sets[order], return_index=True)[1]
+        return best_of_sets(felt, starts)[:, np.argsort(order)]
 
 
 def predictive_check(posterior: Posterior, data: Replicated, kind: Discrepancies, own: Any) -> Findings:

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.inference.check.checks import Replicated, band, pair
-from bayesreg.inference.outcome import without_groups
 from bayesreg.inference.survival.kaplan_meier import kaplan_meier
+from bayesreg.likelihoods.survival.base import SurvivalLikelihood
+from bayesreg.model.distribution import HasSurvivalFunction
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.streams import stream
 
@@ -67,7 +68,7 @@ class Uncensored:
         self.trials = 1.0 if observed.trials is None else observed.trials
         self.y = observed.lower / self.trials
         self.binary = data.sets is not None or (observed.trials is not None and bool((observed.trials == 1).all()))
-        self.bins = Bins(data, lambda x: data.model.mean(data.link(x), x))
+        self.bins = Bins(data, lambda x: data.mean(data.link(x), x))
         self.fixed_bins, self.members = _bins_without_effects(data), self.bins.members
         self.grid = np.unique(np.quantile(self.y, np.linspace(0, 1, _GRID), method="nearest"))
 
@@ -80,11 +81,15 @@ class Uncensored:
             squares = deviations * deviations
             sd = np.sqrt(squares.mean(axis=1))
             yield from {"SD": sd, "Skewness": (squares * deviations).mean(axis=1) / sd**3}.items()
-            yield ("Zeros", (y == 0).sum(axis=1)) if self.data.observed.discrete else ("Minimum", y.min(axis=1))
+            yield (
+                ("Zeros", (y == 0).sum(axis=1))
+                if self.data.model.likelihood.distribution.discrete
+                else ("Minimum", y.min(axis=1))
+            )
             yield "Maximum", y.max(axis=1)
 
     def measure(self, eta: Floats, x: Floats, new: Floats, rng: np.random.Generator) -> dict[str, Floats]:
-        mean, new = self.data.model.mean(eta, x), new / self.trials
+        mean, new = self.data.mean(eta, x), new / self.trials
         residuals, bins = (self.y - mean, new - mean), self.bins.of(mean)
         measured = dict(self._statistics(new)) | {
             "sums": np.stack([_by_bin(r, bins) for r in residuals], axis=1),
@@ -133,12 +138,14 @@ class Censored:
     """
 
     def __init__(self, data: Replicated) -> None:
-        self.data, self.base = data, without_groups(data.model)
+        likelihood = data.model.likelihood
+        assert isinstance(likelihood, SurvivalLikelihood) and isinstance(likelihood.distribution, HasSurvivalFunction)
+        self.data, self.distribution, self.strata = data, likelihood.distribution, likelihood.strata[data.index]
         self.bins, self.fixed_bins = Bins(data, data.link), _bins_without_effects(data)
         self.levels = np.linspace(0, 1, 21)[1:-1]
         self.curve: tuple[Floats, Floats] | None = None
-        if self.base.times is not None and self.base.has_events and np.isinf(data.observed.entry).all():
-            times, survival = kaplan_meier(self.base.times, data.model.design.freq)
+        if likelihood.times is not None and likelihood.has_events and np.isinf(data.observed.entry).all():
+            times, survival = kaplan_meier(likelihood.times, data.model.design.freq)
             shown = np.unique(np.linspace(0, len(times) - 1, 4 * _GRID).astype(int))
             self.curve = times[shown], survival[shown]
 
@@ -146,8 +153,8 @@ class Censored:
         finite = np.isfinite(time)
         if not finite.any():
             return np.where(time < 0, 0.0, -np.inf)
-        own, strata = x[:, : len(self.base.parameters)], self.base.strata[self.data.index]
-        values = self.base.log_survival(eta, own, np.where(finite, time, time[finite].max()), strata)
+        aux = self.data.model.predictive.aux(x)
+        values = self.distribution.log_survival(eta, aux, np.where(finite, time, time[finite].max()), self.strata)
         return np.where(finite, values, np.where(time < 0, 0.0, -np.inf))
 
     def _statistics(self, u: Floats, bins: list[Ints], fixed_bins: list[Ints] | None) -> dict[str, Floats]:

@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.errors import ModelError
-from bayesreg.inference.outcome import has_pointwise_terms, observations, outcome, without_groups
+from bayesreg.inference.observations import has_pointwise_terms
 from bayesreg.likelihoods.proportion import ProportionModel
-from bayesreg.likelihoods.survival.base import SurvivalModel
+from bayesreg.likelihoods.survival.base import SurvivalLikelihood
+from bayesreg.likelihoods.survival.cox import CoxLikelihood
 from bayesreg.model.base import Model
 from bayesreg.model.regression import Regression
 
@@ -45,7 +46,7 @@ def _difference(a: Regression, b: Regression) -> str:
             f"they use different rows or frequencies ({one.size:,} and {two.size:,} rows). Drop the rows with missing "
             "values first, and fit both to what is left."
         )
-    first, second = outcome(a), outcome(b)
+    first, second = a.likelihood.outcome, b.likelihood.outcome
     both_binomial = first.trials is not None and second.trials is not None
     same_trials = not both_binomial or np.array_equal(np.asarray(first.trials), np.asarray(second.trials))
     if not (same_trials and np.allclose(first[:3], second[:3], rtol=1e-12, atol=0)):
@@ -55,13 +56,13 @@ def _difference(a: Regression, b: Regression) -> str:
             f"{one.left.text} and {two.left.text} are different responses. Model the same one in both: for a log "
             "scale, use a log link or family='lognormal'."
         )
-    if not np.array_equal(observations(a), observations(b)):
+    if not np.array_equal(a.likelihood.observations, b.likelihood.observations):
         return "one gives the probability of each choice, and the other that of every row."
-    if first.discrete != second.discrete:
+    discrete = a.likelihood.distribution.discrete
+    if discrete != b.likelihood.distribution.discrete:
         return "one gives probabilities of counts and the other a density, which depends on the response's units."
-    if (first.discrete or any(isinstance(without_groups(m), SurvivalModel) for m in (a, b))) and not np.array_equal(
-        one.weight, two.weight
-    ):
+    censored = any(isinstance(model.likelihood, SurvivalLikelihood) for model in (a, b))
+    if (discrete or censored) and not np.array_equal(one.weight, two.weight):
         return "their weights differ, and here a weight is a power of the likelihood."
     if not has_pointwise_terms(a) and not _same_risk_sets(a, b):
         return "partial likelihoods with different strata, or different treatments of ties, describe different events."
@@ -69,5 +70,6 @@ def _difference(a: Regression, b: Regression) -> str:
 
 
 def _same_risk_sets(a: Regression, b: Regression) -> bool:
-    one, two = without_groups(a), without_groups(b)
+    one, two = a.likelihood, b.likelihood
+    assert isinstance(one, CoxLikelihood) and isinstance(two, CoxLikelihood)
     return bool(one.ties == two.ties and np.array_equal(pd.factorize(one.strata)[0], pd.factorize(two.strata)[0]))

@@ -16,7 +16,7 @@ from bayesreg.errors import ModelError
 from bayesreg.inference.analysis import Posterior, Request
 from bayesreg.inference.compare import holdout
 from bayesreg.inference.compare.row_densities import RowDensities
-from bayesreg.inference.outcome import has_pointwise_terms, observations, outcome
+from bayesreg.inference.observations import has_pointwise_terms
 from bayesreg.inference.predict.predictor import in_blocks, regression
 from bayesreg.model.regression import Regression
 from bayesreg.posterior.diagnostics import correlation_time
@@ -89,8 +89,8 @@ class _Rows:
 
     def __init__(self, posterior: Posterior, model: Regression, pit: bool) -> None:
         self.posterior, self.model, self.densities = posterior, model, RowDensities(model)
-        self.observed = outcome(model)
-        self.with_pit = self.observed.exact & (pit and observations(model).all())
+        self.observed = model.likelihood.outcome
+        self.with_pit = self.observed.exact & (pit and model.likelihood.observations.all())
         time = 1.0 if posterior.run.independent else correlation_time(posterior.run.draws.loglike)
         self.efficiency = 1 / time if time > 1 else 1.0
         self.most_k = min(1 - 1 / math.log10(len(posterior.run.x)), 0.7)
@@ -139,7 +139,7 @@ def leave_one_out(posterior: Posterior, request: Request | None, refits: int = R
         raise ModelError(f"LOO needs at least {LEAST_DRAWS} draws, and there are {draws}. Raise nmc.")
     rows = _Rows(posterior, model, pit)
     keys = [*design.columns.values(), design.pattern, design.offset, rows.observed.lower, rows.observed.upper]
-    used = np.flatnonzero(observations(model))
+    used = np.flatnonzero(model.likelihood.observations)
     first, which = distinct_rows((pd.factorize(key[used], use_na_sentinel=False)[0] for key in keys), len(used))
     first, labels = used[first], design.labels[used]
     blocks = in_blocks(lambda part: [rows.reweighted(row) for row in first[part].tolist()], len(first), draws)

@@ -2,7 +2,6 @@
 
 import copy
 import math
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -13,14 +12,12 @@ from bayesreg.errors import ModelError, Notes, listing
 from bayesreg.inference.analysis import Posterior, Request
 from bayesreg.inference.compare import evidence
 from bayesreg.inference.compare.row_densities import RowDensities
-from bayesreg.inference.outcome import without_groups
-from bayesreg.inference.refits import hurry, refit_options
-from bayesreg.likelihoods.choice import ChoiceModel
+from bayesreg.inference.refits import refit_options
 from bayesreg.likelihoods.survival import hazard_priors
-from bayesreg.likelihoods.survival.base import SurvivalModel
-from bayesreg.likelihoods.survival.piecewise import PiecewiseModel
+from bayesreg.likelihoods.survival.base import SurvivalLikelihood
+from bayesreg.likelihoods.survival.piecewise import PiecewiseLikelihood
 from bayesreg.model import existence
-from bayesreg.model.random.model import GroupedModel
+from bayesreg.model.distribution import HasChoiceSets
 from bayesreg.model.regression import Regression
 from bayesreg.posterior.convergence import least_ess
 from bayesreg.posterior.diagnostics import correlation_time
@@ -41,17 +38,21 @@ _PROPER = "Give a proper prior, such as coeffprior=priors.Normal(sd=...)."
 
 def without(posterior: Posterior, model: Regression, request: Request, row: int) -> Posterior:
     """The posterior without one observation of this row, or of its choice set. Raises `ModelError` if there is none."""
-    base = without_groups(model)
-    gone = base.set == base.set[row] if isinstance(base, ChoiceModel) else np.arange(model.size) == row
+    gone = np.arange(model.size) == row
+    if isinstance(distribution := model.likelihood.distribution, HasChoiceSets):
+        sets = distribution.sets(model.design.rows())
+        gone = sets == sets[row]
     with one_blas_thread():
         if posterior.prior.improper.any():
             _require_posterior(posterior, model, request, gone)
-        lighter = request.model_of(_discounted(model, gone), Notes(quiet=True))
-        if isinstance(hazards := without_groups(lighter), PiecewiseModel):
-            hazard_priors.check(
-                hazards, model.base_prior(posterior.prior) if isinstance(model, GroupedModel) else posterior.prior
-            )
-        reduced = _with_likelihood_of(lighter, model)
+        notes = Notes(quiet=True)
+        lighter = request.family.likelihood(_discounted(model, gone), request.link, notes)
+        if isinstance(lighter, PiecewiseLikelihood):
+            own = posterior.prior.head(len(model.coefficients) + len(lighter.parameters))
+            hazard_priors.check(lighter.distribution, lighter.deaths, own)
+        if model.fixed.copies and lighter.fixed_effects().names != model.coefficients:
+            raise ModelError("Nothing else informs one of the components' coefficients. Drop its term.")
+        reduced = model.with_likelihood(lighter, notes)
         changes = {
             "seed": derived_seed(posterior.seed, "left out", row),
             "nmc": max(posterior.options.nmc, _LEAST_DRAWS * posterior.options.thin // posterior.options.nchain),
@@ -59,7 +60,6 @@ def without(posterior: Posterior, model: Regression, request: Request, row: int)
             "progress": False,
         }
         options = refit_options(posterior.options, changes)
-        hurry(reduced, options)
         run = rule.sample(reduced, posterior.prior, options)
     chains = (values.reshape(options.nchain, -1) for values in reduced.publish(run.x).values() if np.ptp(values))
     if any(least_ess(values, _LEAST_ESS) < _LEAST_ESS for values in chains):
@@ -71,23 +71,11 @@ def _discounted(model: Regression, gone: Bools) -> Design:
     """The rows stay, so that the levels, the pooling and the order of the likelihood's rows are those of the fit."""
     design = copy.copy(model.design)
     left = design.freq - gone
-    if isinstance(without_groups(model), SurvivalModel):  # A weight is a power here, and moves no hazard interval.
+    if isinstance(model.likelihood, SurvivalLikelihood):  # A weight is a power here, and moves no hazard interval.
         design.weight = design.weight * left / design.freq
     else:
         design.freq = np.maximum(left, _NO_COUNT)
     return design
-
-
-def _with_likelihood_of(lighter: Regression, model: Regression) -> Regression:
-    """The fit's model keeps every coefficient, even one that only its prior now informs."""
-    model.starts()  # They are cached, and the copy must start from the same ones whatever was called before.
-    new = copy.copy(model)
-    new.likelihood, new.least_squares, new.notes = lighter.likelihood, None, lighter.notes
-    if isinstance(new, GroupedModel):
-        new.base = _with_likelihood_of(lighter, new.base)
-    else:
-        new.ml = replace(model.ml, target=None)  # That target has the old likelihood.
-    return new
 
 
 def _require_posterior(posterior: Posterior, model: Regression, request: Request, gone: Bools) -> None:
@@ -97,10 +85,10 @@ def _require_posterior(posterior: Posterior, model: Regression, request: Request
     design = design.take(np.flatnonzero(design.freq))
     design.pattern, used = pd.factorize(design.pattern)  # A model expects every pattern to have a row.
     design.patterns = design.patterns[used]
-    rest = request.model_of(design, Notes(quiet=True))
+    rest = request.model_of(design, Notes(quiet=True)).keeping(model.keep)
     flat = np.flatnonzero(prior.improper[: prior.coefficients])
     if len(flat) and rest.coefficients != model.coefficients:
-        matrix, absorbed = rest.design.matrix[rest.rows][:, model.kept[flat]], without_groups(rest).absorbed
+        matrix, absorbed = rest.design.matrix[rest.likelihood.rows][:, model.fixed.kept[flat]], rest.likelihood.absorbed
         sizes = np.linalg.norm(matrix, axis=0)
         if absorbed is not None:
             matrix = matrix - pd.DataFrame(matrix).groupby(absorbed).transform("mean").to_numpy()
@@ -110,7 +98,7 @@ def _require_posterior(posterior: Posterior, model: Regression, request: Request
     own = rest.prior(posterior.options)
     mended = {name for name, improper in zip(own.names, own.improper) if not improper or own.jeffreys > prior.jeffreys}
     if mended & {name for name, improper in zip(prior.names, prior.improper) if improper}:
-        raise ModelError(f"The fit's prior gives no posterior: {without_groups(rest).separation}. {_PROPER}")
+        raise ModelError(f"The fit's prior gives no posterior: {rest.likelihood.separation}. {_PROPER}")
 
 
 def log_predictive(whole: Posterior, rest: Posterior, densities: RowDensities, row: int) -> float:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import has_pointwise_terms, observations, outcome
+from bayesreg.inference.observations import has_pointwise_terms
 from bayesreg.inference.predict.predictor import in_blocks
 from bayesreg.model.regression import Regression
 from bayesreg.runtime import limits
@@ -33,11 +33,11 @@ def per_observation(posterior: Posterior) -> PerObservation | None:
     terms, rows = np.empty((len(x), design.size)), design.rows()
 
     def fill(part: slice) -> None:
-        terms[:, part] = model.pointwise(model.linear_predictor(x, rows, part), x, part)
+        terms[:, part] = model.pointwise(model.predictive.linear_predictor(x, rows, part), x, part)
 
     list(in_blocks(fill, design.size, len(x)))
-    repeats = np.repeat(np.arange(design.size), design.freq.astype(np.int64) * observations(model))
-    labels, observed = design.labels[repeats], outcome(model)
+    repeats = np.repeat(np.arange(design.size), design.freq.astype(np.int64) * model.likelihood.observations)
+    labels, observed = design.labels[repeats], model.likelihood.outcome
     return PerObservation(
         terms if np.array_equal(repeats, np.arange(design.size)) else terms[:, repeats],
         np.asarray(labels if labels.is_unique and labels.nlevels == 1 else pd.RangeIndex(len(labels))),

@@ -8,10 +8,9 @@ import numpy as np
 
 from bayesreg.errors import listing
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import observation_count
+from bayesreg.inference.observations import observation_count
 from bayesreg.likelihoods.proportion import ProportionModel
 from bayesreg.model.base import Model
-from bayesreg.model.random.model import GroupedModel
 from bayesreg.model.regression import Regression
 from bayesreg.priors import Discrete
 from bayesreg.priors.joint import Assignment, JointPrior
@@ -113,8 +112,8 @@ def _log_worth(posterior: Posterior, assignment: Assignment, index: int) -> floa
 
 def _observations(model: Model, index: int) -> float:
     """How many inform a parameter. For the SDs and correlations of random effects, a level is one."""
-    if isinstance(model, GroupedModel) and index >= model.inner:
-        return next(len(factor.levels) for factor in model.factors if index in factor.places)
+    if isinstance(model, Regression) and model.random and index >= model.random.first:
+        return next(len(factor.levels) for factor in model.random.factors if index in factor.places)
     if isinstance(model, ProportionModel):
         return max(model.trials, 1)
     return observation_count(model) if isinstance(model, Regression) else _NOMINAL_OBSERVATIONS

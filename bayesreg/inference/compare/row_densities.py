@@ -11,8 +11,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesreg.inference.outcome import observations
-from bayesreg.model.random.model import GroupedModel
 from bayesreg.model.regression import Regression
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.targets.grouped.factors import Factor
@@ -50,8 +48,8 @@ class RowDensities:
     def __init__(self, model: Regression) -> None:
         self.model, self.rows, design = model, model.design.rows(), model.design
         self._groupings: list[_Grouping] = []
-        if isinstance(model, GroupedModel) and observations(model).all():  # A choice set has several predictors.
-            for factor in model.factors:
+        if model.random and model.likelihood.observations.all():  # A choice set has several predictors.
+            for factor in model.random.factors:
                 terms = [group for group in design.groups if group.name == factor.name]
                 codes, matrix = terms[0].codes, np.hstack([term.matrix for term in terms])
                 self._groupings.append(_Grouping(factor, codes, matrix, np.bincount(codes, design.freq)[codes]))
@@ -67,7 +65,7 @@ class RowDensities:
         return chosen[:1] if chosen and chosen[0].factor.gamma else chosen
 
     def predictor(self, x: Floats, row: int) -> Floats:
-        return self.model.linear_predictor(x, self.rows, slice(row, row + 1))
+        return self.model.predictive.linear_predictor(x, self.rows, slice(row, row + 1))
 
     def conditional(self, x: Floats, row: int) -> Floats:
         """The log density, given all the effects."""
@@ -91,7 +89,7 @@ class RowDensities:
             eta = base + loading * np.take_along_axis(nodes, chosen, axis=1)
         else:
             eta = self.predictor(x, row)
-        return self.model.simulate(eta, x, self.rows, slice(row, row + 1), rng)[:, 0]
+        return self.model.predictive.simulate(eta, x, self.rows, slice(row, row + 1), rng)[:, 0]
 
 
 class _Effect:
@@ -134,7 +132,7 @@ class _Effect:
             for other, (base, loading) in self.lines.items():
                 if counts[other]:
                     eta, repeats = base[draws] + loading[draws] * u, np.full(len(_NODES), other)
-                    total += counts[other] * self.model.pointwise(eta, self.parameters[draws], repeats)  # type: ignore[arg-type]
+                    total += counts[other] * self.model.pointwise(eta, self.parameters[draws], repeats)
             return total
 
         with np.errstate(all="ignore"):

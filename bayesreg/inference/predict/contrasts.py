@@ -12,8 +12,6 @@ from bayesreg.design import Design
 from bayesreg.design.expressions import names_in
 from bayesreg.errors import ModelError, unknown
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import has_pointwise_terms, without_groups
-from bayesreg.inference.predict.estimable import require_estimable
 from bayesreg.inference.predict.prediction import presented, require_room
 from bayesreg.inference.predict.predictor import Predictor, regression
 from bayesreg.inference.predict.ratios import MOST_RATIOS, ratios
@@ -30,21 +28,21 @@ from bayesreg.inference.predict.settings import (
     several,
 )
 from bayesreg.inference.predict.steps import expressions_of, levels_or_bands, steps_note
-from bayesreg.likelihoods.choice import ChoiceModel
-from bayesreg.likelihoods.mixtures.finite import MixtureModel
+from bayesreg.model.distribution import HasChoiceSets, HasMean
+from bayesreg.model.links import LINKS
 from bayesreg.runtime.arrays import Floats
 
 
 def contrast(
     posterior: Posterior, column: str, scale: str, units: Any, values: Any, at: Any, effects: str, draws: bool
 ) -> pd.DataFrame:
-    model = regression(posterior.model, "A contrast")
+    model = regression(posterior.model, "A contrast").predictive
     design = model.design
-    if isinstance(without_groups(model), ChoiceModel):
+    if isinstance(model.distribution, HasChoiceSets):
         raise ModelError(
             "A change in every alternative of a set cancels. Compare shares() for two versions of the data."
         )
-    if not has_pointwise_terms(model):
+    if not isinstance(model.distribution, HasMean):
         raise ModelError("A Cox model has no mean response to contrast. Use hazard_ratios(), survival() or rmst().")
     if scale not in ("difference", "ratio"):
         raise unknown("scale", scale, ("difference", "ratio"))
@@ -59,7 +57,7 @@ def contrast(
 
     def average(setting: Setting) -> Floats:
         predictor = Predictor.of(posterior, design.frame.assign(**setting), "mean", effects)
-        require_estimable(model, predictor.rows, f"the mean under this change of {column}")
+        model.require_estimable(predictor.rows, f"the mean under this change of {column}")
         notes.append(predictor.effects_note)
         return np.asarray(next(predictor.sums(np.zeros(design.size, np.int64), weights, 1))[0])
 
@@ -143,9 +141,9 @@ def _versions(design: Design, column: str, units: Any, values: Any) -> tuple[lis
 
 
 def odds_ratios(posterior: Posterior, column: str, units: Any, at: Any, draws: bool) -> pd.DataFrame:
-    base = without_groups(posterior.model)
-    logit = base.information().get("Link Function") == "Logit" and not isinstance(base, MixtureModel)
-    if not (logit or isinstance(base, ChoiceModel)):
+    model = regression(posterior.model, "An odds ratio").predictive
+    logit = model.distribution.link is LINKS["logit"] and not model.fixed.copies
+    if not (logit or isinstance(model.distribution, HasChoiceSets)):
         raise ModelError(
             "Odds ratios are for one regression with the logit link, or a choice model. Use contrast(), or for "
             "survival times hazard_ratios()."

@@ -8,8 +8,6 @@ import pandas as pd
 
 from bayesreg.errors import ModelError, unknown
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import has_pointwise_terms, without_groups
-from bayesreg.inference.predict.estimable import not_estimable
 from bayesreg.inference.predict.predictor import Predictor, regression
 from bayesreg.inference.predict.settings import (
     described,
@@ -21,7 +19,7 @@ from bayesreg.inference.predict.settings import (
     typical_row,
     values_to_show,
 )
-from bayesreg.likelihoods.choice import ChoiceModel
+from bayesreg.model.distribution import HasChoiceSets, HasMean
 from bayesreg.posterior.estimates import ESTIMATE_COLUMNS, estimate_rows
 from bayesreg.report.plots import predictions as plots
 
@@ -29,14 +27,18 @@ _POINTS, _MOST_CURVES, _MOST_LEVELS = 80, 8, 100
 
 
 def effect_plot(posterior: Posterior, column: Any, by: str | None, at: Any, scale: str | None, alpha: float) -> Any:
-    model = regression(posterior.model, "An effect plot")
+    model = regression(posterior.model, "An effect plot").predictive
     design = model.design
-    if isinstance(without_groups(model), ChoiceModel):
+    if isinstance(model.distribution, HasChoiceSets):
         raise ModelError("An alternative's chance depends on the others in its set. Use shares() or odds_ratios().")
     groups = group_columns(design)
     if column is None and not (column := next((name for name in predictors(design) if name not in groups), None)):
         raise ModelError("The model has no column whose effect could be drawn.")
-    scale = ("mean" if has_pointwise_terms(model) and not design.strata else "link") if scale is None else scale
+    scale = (
+        ("mean" if isinstance(model.distribution, HasMean) and not design.strata else "link")
+        if scale is None
+        else scale
+    )
     if scale not in ("mean", "link"):
         raise unknown("scale", scale, ("mean", "link"))
     varied = [column] if by is None else [column, by]
@@ -59,7 +61,7 @@ def effect_plot(posterior: Posterior, column: Any, by: str | None, at: Any, scal
     for curve in curves:
         predictor = Predictor.of(posterior, pd.DataFrame({column: grid} | held | curve), scale, effects)
         rows = np.vstack(list(predictor.map(lambda block, _: estimate_rows(np.ascontiguousarray(block.T), alpha))))
-        rows[not_estimable(model, predictor.rows)] = np.nan
+        rows[model.not_estimable(predictor.rows)] = np.nan
         label = described({name: value for name, value in curve.items() if name not in shared})
         tables[label] = pd.DataFrame(rows, pd.Index(grid, name=column), ESTIMATE_COLUMNS)
     still = described({name: v for name, v in (held | shared).items() if name not in groups or effects == "fitted"})

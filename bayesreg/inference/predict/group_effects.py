@@ -9,7 +9,7 @@ import pandas as pd
 from bayesreg.errors import ModelError, unknown
 from bayesreg.inference.analysis import Posterior
 from bayesreg.inference.predict.predictor import in_blocks
-from bayesreg.model.random.model import GroupedModel
+from bayesreg.model.regression import Regression
 from bayesreg.posterior.estimates import estimate_rows, estimate_table
 from bayesreg.runtime.arrays import Floats
 from bayesreg.targets.grouped.factors import Factor
@@ -25,7 +25,7 @@ class GroupEffects:
     """`which` is the place of one of the factor's effects, or None for all of them."""
 
     posterior: Posterior
-    model: GroupedModel
+    model: Regression
     factor: Factor
     which: int | None
 
@@ -33,9 +33,9 @@ class GroupEffects:
     def of(cls, posterior: Posterior, group: Any, effect: Any, single: bool = False) -> GroupEffects:
         """With `single`, no effect named means the first."""
         model = posterior.model
-        if not isinstance(model, GroupedModel):
+        if not (isinstance(model, Regression) and model.random):
             raise ModelError("This model has no random effects. Add a term such as (1 | group) to the formula.")
-        factor = model.factor(group)
+        factor = model.random.factor(group)
         if effect is None:
             return cls(posterior, model, factor, 0 if single or factor.width == 1 else None)
         if effect not in factor.effects:
@@ -97,9 +97,9 @@ class GroupEffects:
         for _ in range(0 if from_zero else _MOST_STEPS):
             moved = np.zeros(len(effects))
             np.maximum.at(moved, self.factor.codes, np.abs(np.vecdot(step[self.factor.codes], self.factor.matrix)))
-            settled = (moved < 1e-6 * self.model.unit) & (variance < _MOST_GROWTH * first[1])
+            settled = (moved < 1e-6 * self.model.likelihood.unit) & (variance < _MOST_GROWTH * first[1])
             estimate[settled], error[settled] = effects[settled, self.which], np.sqrt(variance[settled])
-            effects += step / np.maximum(moved / self.model.unit, 1.0)[:, None]
+            effects += step / np.maximum(moved / self.model.likelihood.unit, 1.0)[:, None]
             if settled[~np.isnan(error)].all() or (found := self._scoring_step(x)) is None:
                 break
             step, variance = found
@@ -108,9 +108,7 @@ class GroupEffects:
     def _scoring_step(self, x: Floats) -> tuple[Floats, Floats] | None:
         """Each level's step in all its effects, and the variance of the chosen one. None if `x` is impossible."""
         model, factor = self.model, self.factor
-        value, out, _ = model.likelihood.evaluate(
-            model.eta(x[None])[0], x[len(model.coefficients) : model.inner], DERIVATIVES
-        )
+        value, out, _ = model.likelihood.kernel.evaluate(model.eta(x), model.predictive.aux(x[None])[0], DERIVATIVES)
         if value == -np.inf:
             return None
         count, columns = len(factor.levels), factor.matrix.T

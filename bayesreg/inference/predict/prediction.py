@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.design.columns import as_levels, as_numbers, at_rows, clean
-from bayesreg.design.spec import select
 from bayesreg.errors import ModelError, listing, warn
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.predict.estimable import require_estimable
-from bayesreg.inference.predict.predictor import Predictor, in_blocks
+from bayesreg.inference.predict.predictor import Predictor, in_blocks, predicting
 from bayesreg.inference.predict.response_scale import scale_note
-from bayesreg.io.tables import as_frame
+from bayesreg.io.tables import as_frame, select
 from bayesreg.posterior.estimates import estimate_rows, estimate_table
 from bayesreg.runtime import limits
 from bayesreg.runtime.arrays import Bools, Floats, Ints
@@ -31,9 +29,8 @@ def predict(
     predictor = Predictor.of(posterior, frame, kind, effects, seed)
     model, title = predictor.model, _TITLES[kind]
     if frame is not None:
-        require_estimable(model, predictor.rows)
-    linear = model.tail_indices(posterior.prior) if model.least_squares else {}
-    tail_index = min((linear.get(name, math.inf) for name in model.coefficients), default=math.inf)
+        model.require_estimable(predictor.rows)
+    tail_index = predicting(posterior.model).predictor_tail_index(posterior.prior)
     alpha, notes = posterior.options.tables.alpha[0], [scale_note(model), predictor.effects_note]
 
     def estimates(values: Floats) -> Floats:

@@ -1,5 +1,6 @@
 """Predictions for coded rows, a block at a time, so that memory never grows as rows times draws."""
 
+import functools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -12,13 +13,12 @@ from bayesreg.design import Rows
 from bayesreg.design.columns import at_rows
 from bayesreg.errors import ModelError, listing, unknown, warn
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import without_groups
 from bayesreg.io.tables import as_frame
-from bayesreg.likelihoods.choice import ChoiceModel
-from bayesreg.likelihoods.survival.piecewise import PiecewiseModel
 from bayesreg.model.base import Model
+from bayesreg.model.distribution import Batch, HasChoiceSets
+from bayesreg.model.predictive import Predictive, Predicts
 from bayesreg.model.regression import Regression
-from bayesreg.runtime.arrays import Floats, Ints, distinct_rows
+from bayesreg.runtime.arrays import Floats, Ints, Part, distinct_rows
 from bayesreg.runtime.parallel import one_blas_thread, spread
 from bayesreg.runtime.streams import derived_seed, stream
 
@@ -33,9 +33,18 @@ _HELD = 2**23
 """The most draws of sums that are held at once (64 MB). More sums than that take several passes over the rows."""
 
 
+_NO_FORMULA = "needs a model that was fitted to rows of data with a formula, and this one was not."
+
+
 def regression(model: Model, what: str) -> Regression:
     if not isinstance(model, Regression):
-        raise ModelError(f"{what} needs a model that was fitted to rows of data with a formula, and this one was not.")
+        raise ModelError(f"{what} {_NO_FORMULA}")
+    return model
+
+
+def predicting(model: Model) -> Predicts:
+    if not isinstance(model, Predicts):
+        raise ModelError(f"A prediction {_NO_FORMULA}")
     return model
 
 
@@ -84,7 +93,7 @@ def _contents(frame: pd.DataFrame) -> list[object]:
 class Predictor:
     """One kind of prediction for `rows`, in each of the draws `x`. It is NaN for the rows that lack a predictor."""
 
-    model: Regression
+    model: Predictive
     x: Floats
     rows: Rows
     kind: str = "mean"
@@ -97,7 +106,7 @@ class Predictor:
     @classmethod
     def of(cls, posterior: Posterior, new: Any, kind: str, effects: str, seed: int | None = None) -> Predictor:
         """For the rows of `new`, or the fitted rows if that is None. It warns of groups that were not fitted."""
-        model = regression(posterior.model, "A prediction")
+        model = predicting(posterior.model).predictive
         for name, value, choices in (("kind", kind, KINDS), ("effects", effects, EFFECTS)):
             if not isinstance(value, str) or value not in choices:
                 raise unknown(f"value of {name}=:", value, choices)
@@ -107,8 +116,8 @@ class Predictor:
             raise ModelError(f"seed= takes a whole number, 0 or more, not {seed!r}.")
         frame = None if new is None else as_frame(new)
         rows = model.design.rows(frame, groups=effects != "zero")
-        if frame is not None and isinstance(base := without_groups(model), ChoiceModel):
-            rows = base.new_sets(rows)
+        if frame is not None and isinstance(model.distribution, HasChoiceSets):
+            rows = model.distribution.checked(model.design, rows)
         if effects == "fitted" and (note := new_groups_note(rows)):
             warn(note)
         noise = 0
@@ -134,36 +143,38 @@ class Predictor:
         if not self.rows.missing.any():
             return ""
         rows = at_rows(self.rows.missing, self.rows.labels)
-        if isinstance(without_groups(self.model), ChoiceModel):
+        if isinstance(self.model.distribution, HasChoiceSets):
             return f"a predictor is missing in the choice set of {rows}"
         return f"a predictor is missing in {rows}"
 
-    def link(self, part: slice | Ints) -> Floats:
+    def batch(self, part: Part = slice(None)) -> Batch:
+        return Batch(self.model.design, self.rows, part)
+
+    def link(self, part: Part) -> Floats:
         return self._masked(self._link(part), part)
 
-    def block(self, part: slice | Ints) -> Floats:
+    def block(self, part: Part) -> Floats:
         """A row per draw and a column per data row. `part` is a slice of the rows, or their positions in order."""
         if self.kind == "response":
             return self._masked(self._responses(part), part)
         eta = self._link(part)
         if self.kind == "link" and eta.ndim > 2:
             raise ModelError("A mixture has a linear predictor for each component. Use kind='mean' or 'response'.")
-        if self.kind == "mean" and isinstance(base := without_groups(self.model), PiecewiseModel):
-            return self._masked(base.mean_after_entry(eta, self.x, self.rows, part), part)
-        return self._masked(eta if self.kind == "link" else self.model.mean(eta, self.x), part)
+        return self._masked(eta if self.kind == "link" else self.model.mean(eta, self.x, self.rows, part), part)
 
-    def _link(self, part: Any) -> Floats:
+    def _link(self, part: Part) -> Floats:
         return self.model.linear_predictor(self.x, self.rows, part, self.effects, self.seed)
 
-    def _masked(self, values: Floats, part: slice | Ints) -> Floats:
+    def _masked(self, values: Floats, part: Part) -> Floats:
         missing = self.rows.missing[part]
         return np.where(missing, np.nan, values) if missing.any() else values
 
-    def _responses(self, part: slice | Ints) -> Floats:
+    def _responses(self, part: Part) -> Floats:
         """A row's responses are the same whichever other rows are in `part`."""
         index = np.arange(*part.indices(self.size)) if isinstance(part, slice) else part
-        if isinstance(base := without_groups(self.model), ChoiceModel):
-            return base.choices(self._link, self.rows, index, self.noise)
+        if isinstance(self.model.distribution, HasChoiceSets):
+            utility = functools.partial(self.model.terms, self.x, self.rows, effects=self.effects, seed=self.seed)
+            return self.model.distribution.choices(utility, self.batch(index), self.noise)
         columns = []
         for start in np.unique(index - index % STREAM).tolist():
             whole = slice(start, min(start + STREAM, self.size))
@@ -186,8 +197,7 @@ class Predictor:
             return self, np.arange(self.size)
         columns = [*rows.matrix.T, rows.offset, rows.missing, *keys, *([rows.strata.codes] if rows.strata else [])]
         columns += [column for group in rows.groups for column in (group.codes, *group.matrix.T)]
-        if isinstance(base := without_groups(self.model), PiecewiseModel):
-            columns.append(base.entries(rows, slice(None)))
+        columns += self.model.distribution.row_keys(self.batch())
         first, which = distinct_rows(columns, self.size)
         return (self.on(first) if len(first) < self.size else self), which
 

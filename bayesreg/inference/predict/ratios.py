@@ -14,8 +14,6 @@ lazy from scipy.optimize import minimize
 from bayesreg.design import Design, Rows
 from bayesreg.errors import ModelError, listing, unknown, warn
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import without_groups
-from bayesreg.inference.predict.estimable import not_estimable
 from bayesreg.inference.predict.prediction import require_room
 from bayesreg.inference.predict.predictor import new_groups_note, regression, take
 from bayesreg.inference.predict.settings import (
@@ -45,11 +43,12 @@ def ratios(
     at: Mapping[str, Any] | None,
     draws: bool,
     title: str,
-    log_ratio: LogRatio = lambda change, x: change,
+    log_ratio: LogRatio = lambda change, aux: change,
 ) -> pd.DataFrame:
     """An estimate table that leads with the median, or its draws.
 
-    `log_ratio` takes the changes in the predictor and the draws of the parameters. A random slope counts for the
+    `log_ratio` takes the changes in the predictor and the draws of the distribution's parameters.
+    A random slope counts for the
     groups that `at` names, and is otherwise zero.
     """
     model, x = regression(posterior.model, "A ratio"), posterior.run.x
@@ -58,7 +57,7 @@ def ratios(
     at = at or {}
     labels, pairs = zip(*_comparisons(model.design, column, units, at))
     require_room(len(labels), len(x))
-    base = model.design.frame.iloc[[without_groups(model).rows[0]] * (2 * len(pairs))].reset_index(drop=True)
+    base = model.design.frame.iloc[[model.likelihood.rows[0]] * (2 * len(pairs))].reset_index(drop=True)
     settings = pd.DataFrame([side for pair in pairs for side in pair])
     slopes = _random_slopes(model.design, column)
     named = {name for name, group_columns in slopes.items() if set(group_columns) <= set(at)}
@@ -66,9 +65,9 @@ def ratios(
     _require_change(model.design, rows, column, at)
     seen = model.design.rows(base.iloc[: len(pairs)])  # A change can be estimated if a fitted row can take it.
     moved = replace(seen, matrix=seen.matrix + rows.matrix[::2] - rows.matrix[1::2])
-    if (bad := not_estimable(model, moved)).all():
+    if (bad := model.predictive.not_estimable(moved)).all():
         raise ModelError(
-            f"The data cannot give this ratio: it depends on {listing(model.aliased)}, left out as aliased."
+            f"The data cannot give this ratio: it depends on {listing(model.fixed.aliased)}, left out as aliased."
         )
 
     effects = "fitted" if named else "zero"
@@ -76,8 +75,8 @@ def ratios(
         warn(new_groups)
 
     def logs(x: Floats, first: int = 0, last: int = len(pairs)) -> Floats:
-        eta = model.linear_predictor(x, rows, slice(2 * first, 2 * last), effects, posterior.seed)
-        return log_ratio(eta[:, ::2] - eta[:, 1::2], x).T
+        eta = model.predictive.linear_predictor(x, rows, slice(2 * first, 2 * last), effects, posterior.seed)
+        return log_ratio(eta[:, ::2] - eta[:, 1::2], model.predictive.aux(x)).T
 
     index, values = pd.Index(labels, name="Comparison"), logs(x)
     values[bad] = np.nan
@@ -203,7 +202,7 @@ def _tail_indices(posterior: Posterior, values: Floats, logs: Callable[..., Floa
     """
     indices, spread = np.full(len(values), np.inf), np.nan_to_num(values.std(axis=1))
     suspects = [k for k in np.argsort(-spread)[:_MOST_PROBED] if spread[k] > 0.45]
-    if not suspects or posterior.model.design.groups:  # type: ignore[attr-defined]
+    if not suspects or regression(posterior.model, "A ratio").random:
         return indices
     target = posterior.model.target(posterior.prior)
     assert isinstance(target, DenseTarget)

@@ -7,8 +7,7 @@ import numpy as np
 
 from bayesreg.design.expressions import names_in, plain_name, value_of
 from bayesreg.errors import ModelError
-from bayesreg.inference.outcome import outcome
-from bayesreg.model.regression import Regression
+from bayesreg.model.predictive import Predictive
 from bayesreg.runtime.arrays import Floats
 
 _FACTOR = 0.6
@@ -16,19 +15,19 @@ _FACTOR = 0.6
 _ROUNDING = 1e-9
 
 
-def transform(model: Regression) -> str | None:
+def transform(model: Predictive) -> str | None:
     """The expression that gives a continuous response, unless it is a plain column."""
     parts = model.design.left.parts
     text = next((parts[role] for role in ("y", "stop", "lower") if role in parts), None)
-    return None if text is None or plain_name(text) or outcome(model).discrete else text
+    return None if text is None or plain_name(text) or model.distribution.discrete else text
 
 
-def scale_note(model: Regression) -> str:
+def scale_note(model: Predictive) -> str:
     text = transform(model)
     return "" if text is None else f"The response is on the scale of {text}, and is not transformed back."
 
 
-def log_unit(model: Regression) -> float | None:
+def log_unit(model: Predictive) -> float | None:
     """For a logged response, what it gains when the data are multiplied by e: 1 for np.log(y), 0.434 for np.log10(y).
 
     None where a ratio of means is right as it is, as for y / 60. Any other transform has no ratio, and is refused.

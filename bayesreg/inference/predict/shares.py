@@ -11,8 +11,6 @@ lazy from scipy.stats import qmc
 
 from bayesreg.errors import ModelError
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import without_groups
-from bayesreg.inference.predict.estimable import require_estimable
 from bayesreg.inference.predict.prediction import (
     frequencies,
     includes_missing,
@@ -21,10 +19,9 @@ from bayesreg.inference.predict.prediction import (
     total_codes,
     totals,
 )
-from bayesreg.inference.predict.predictor import BLOCK, Predictor, in_blocks
+from bayesreg.inference.predict.predictor import BLOCK, Predictor, in_blocks, regression
 from bayesreg.io.tables import as_frame
-from bayesreg.likelihoods.choice import ChoiceModel
-from bayesreg.model.random.model import GroupedModel
+from bayesreg.likelihoods.choice.sets import ChoiceDistribution
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.streams import stream
 
@@ -34,29 +31,30 @@ so their errors average out."""
 
 
 def shares(posterior: Posterior, by: str, new: Any, effects: str, draws: bool) -> pd.DataFrame:
-    base = without_groups(posterior.model)
-    if not isinstance(base, ChoiceModel):
+    model = regression(posterior.model, "A share").predictive
+    choice, design = model.distribution, model.design
+    if not isinstance(choice, ChoiceDistribution):
         raise ModelError("Choice shares are for families.Choice.")
     if not isinstance(by, str):
         raise ModelError("shares takes first the column that names the alternatives, as in shares('mode', new).")
     frame = None if new is None else as_frame(new)
     if frame is not None and effects == "new":  # The population's shares need no subject.
-        unnamed = [name for name in base.subjects if name in base.design.columns and name not in frame]
-        frame = frame.assign(**{name: base.design.frame[name].iloc[0] for name in unnamed})
+        unnamed = [name for name in choice.subjects if name in design.columns and name not in frame]
+        frame = frame.assign(**{name: design.frame[name].iloc[0] for name in unnamed})
     predictor = Predictor.of(posterior, frame, "mean", effects)
     if frame is not None:
-        require_estimable(predictor.model, predictor.rows)
+        model.require_estimable(predictor.rows)
     codes, labels = total_codes(by, predictor, frame)
     require_room(len(labels), len(predictor.x))
-    freq, sets = frequencies(predictor), base.sets(predictor.rows)
+    freq, sets = frequencies(predictor), choice.sets(predictor.rows)
     each = np.bincount(sets, freq) / np.bincount(sets)
     if (freq != each[sets]).any() or not each.any():
         raise ModelError(
             "A frequency repeats a whole choice set, so it must be the same in all its rows, and not all 0."
         )
-    subjects = [group for group in predictor.rows.groups if group.name in base.subjects]
+    subjects = [group for group in predictor.rows.groups if group.name in choice.subjects]
     if any(effects == "new" or group.is_new.any() for group in subjects):
-        sums = _population_totals(predictor, base, codes, each)
+        sums = _population_totals(predictor, choice, codes, each)
     else:
         sums = np.vstack(list(totals(predictor, codes, len(labels))))
     notes = ["These are the whole population's shares." if subjects and effects == "new" else predictor.effects_note]
@@ -66,13 +64,13 @@ def shares(posterior: Posterior, by: str, new: Any, effects: str, draws: bool) -
     )
 
 
-def _population_totals(predictor: Predictor, base: ChoiceModel, codes: Ints, freq: Floats) -> Floats:
+def _population_totals(predictor: Predictor, choice: ChoiceDistribution, codes: Ints, freq: Floats) -> Floats:
     """Each code's expected choices in each draw, with the coefficients of subjects who were not fitted integrated out.
 
     `freq` has a value for each set.
     """
-    known, slopes, root = _split_effects(predictor, base)
-    sets = base.sets(predictor.rows)
+    known, slopes, root = _split_effects(predictor, choice)
+    sets = choice.sets(predictor.rows)
     members = np.split(np.argsort(sets, kind="stable"), np.cumsum(np.bincount(sets))[:-1])
     points = _normal_points(freq, slopes.shape[1], stream(predictor.seed, "population"))
 
@@ -93,19 +91,19 @@ def _population_totals(predictor: Predictor, base: ChoiceModel, codes: Ints, fre
     return sums
 
 
-def _split_effects(predictor: Predictor, base: ChoiceModel) -> tuple[Predictor, Floats, Floats]:
+def _split_effects(predictor: Predictor, choice: ChoiceDistribution) -> tuple[Predictor, Floats, Floats]:
     """The predictor without the unknown subjects' effects; the columns that those multiply, 0 for a known subject; and
     the root of their covariance, with the draws on the last axis."""
     model, groups = predictor.model, list(predictor.rows.groups)
-    assert isinstance(model, GroupedModel)
+    assert model.random is not None
     columns: dict[tuple[str, str], Floats] = {}
     for j, group in enumerate(groups):
-        if group.name in base.subjects:
+        if group.name in choice.subjects:
             unknown = group.is_new | (predictor.effects == "new")
             columns |= {(group.name, e): np.where(unknown, z, 0.0) for e, z in zip(group.effects, group.matrix.T)}
             matrix = np.where(unknown[:, None], 0.0, group.matrix)
             groups[j] = replace(group, codes=np.where(unknown, 0, group.codes), matrix=matrix)
-    factors = [factor for factor in model.factors if factor.name in base.subjects]
+    factors = [factor for factor in model.random.factors if factor.name in choice.subjects]
     slopes = np.column_stack([columns[factor.name, effect] for factor in factors for effect in factor.effects])
     root, start = np.zeros((slopes.shape[1], slopes.shape[1], len(predictor.x))), 0
     for factor in factors:

@@ -12,10 +12,8 @@ from bayesreg.errors import ModelError, listing, warn
 from bayesreg.inference.analysis import Posterior
 from bayesreg.inference.selection import chosen, is_hazard
 from bayesreg.inference.sensitivity import normal_mixture
-from bayesreg.likelihoods.mixtures.finite import MixtureModel
 from bayesreg.likelihoods.proportion import ProportionModel
-from bayesreg.model.parameterisation import adjusted_for, group_key, meaning
-from bayesreg.model.random.model import GroupedModel
+from bayesreg.model.parameterisation import adjusted_for, definitions, group_key
 from bayesreg.model.regression import Regression
 from bayesreg.posterior.estimates import moments
 from bayesreg.priors import Beta, Mixture, Prior
@@ -38,7 +36,7 @@ def as_prior(posterior: Posterior, discount: Any, parameters: Any) -> Prior:
         raise ModelError(f"discount is the share of the information to keep: above 0 and at most 1, not {discount!r}.")
     model, discount = posterior.model, float(discount)
     printed = model.publish(posterior.run.x)
-    if isinstance(model, MixtureModel):
+    if isinstance(model, Regression) and model.fixed.copies:
         raise ModelError("A mixture's components need not be the same ones in another fit, so they cannot be borrowed.")
     if isinstance(model, ProportionModel):
         chosen(model, "p" if parameters is None else parameters, printed)
@@ -59,8 +57,8 @@ def as_prior(posterior: Posterior, discount: Any, parameters: Any) -> Prior:
     return Borrowed(
         **_labelled(names, mean, cov / discount),
         discount=discount,
-        meaning=meaning(model, names),
-        adjusted_for=adjusted_for(model, names),
+        meaning=definitions(model.likelihood, names),
+        adjusted_for=adjusted_for(model.design, names),
         components=[] if is_one_normal else components,
     )
 
@@ -73,7 +71,7 @@ def _power_prior(model: ProportionModel, discount: float) -> Prior:
     """The exact one: the posterior from that share of the counts."""
     counts: Any = discount * model.events, discount * model.trials
     after: Prior = ProportionModel(counts[0], counts[1], model.before, model.alpha, model.notes).after
-    parts = after.priors if isinstance(after, Mixture) else [after]
+    parts = after.parts
     marked = [BorrowedBeta(part.a, part.b) if isinstance(part, Beta) else part for part in parts]
     return Mixture(marked, after.weights) if isinstance(after, Mixture) else marked[0]
 
@@ -120,8 +118,8 @@ def _components(posterior: Posterior, names: list[str], draws: Floats) -> list[C
     """The posterior as a mixture of normals, each with what a new level of each grouping factor would add to it."""
     model, x = posterior.model, posterior.run.x
     effects = {}
-    if isinstance(model, GroupedModel):
-        for factor in model.factors:
+    if isinstance(model, Regression) and model.random:
+        for factor in model.random.factors:
             if (loadings := _loadings(model, factor, names)).any():
                 effects[group_key(factor.name)] = loadings, *_effect_moments(factor, x)
     new_variance = np.zeros(len(x))
@@ -185,14 +183,14 @@ def _effect_moments(factor: Factor, x: Floats) -> tuple[Floats, Floats]:
     return factor.gamma * (special.digamma(shape) - np.log(shape))[:, 0], special.polygamma(1, shape)
 
 
-def _loadings(model: GroupedModel, factor: Factor, names: list[str]) -> Floats:
+def _loadings(model: Regression, factor: Factor, names: list[str]) -> Floats:
     """How much of each random effect a group adds to each parameter. A log baseline hazard moves as an intercept.
 
     An effect with no coefficient of its name, such as an intercept beside `0 + arm`, is written in the fixed columns.
     """
     design = model.design
     fixed = {name: design.names.index(name) for name in model.coefficients if name in design.names}
-    columns = [*fixed, "Intercept"] if model.base.absorbed is not None or not fixed else list(fixed)
+    columns = [*fixed, "Intercept"] if model.likelihood.absorbed is not None or not fixed else list(fixed)
     values = {e: v for g in design.groups if g.name == factor.name for e, v in zip(g.effects, g.matrix.T)}
     loadings = pd.DataFrame(0.0, columns, factor.effects)
     for effect in factor.effects:

@@ -14,14 +14,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.design import Design
-from bayesreg.design.build import Group
+from bayesreg.design import Design, Group
 from bayesreg.errors import ModelError, Notes, listing, warn
 from bayesreg.inference.analysis import Posterior, Request
-from bayesreg.inference.outcome import has_pointwise_terms
-from bayesreg.inference.refits import hurry, refit_options
-from bayesreg.model.base import Model
-from bayesreg.model.parameterisation import meaning
+from bayesreg.inference.observations import has_pointwise_terms
+from bayesreg.inference.refits import refit_options
+from bayesreg.model.base import HoldsPriors, Model
 from bayesreg.model.regression import Regression
 from bayesreg.posterior.convergence import least_ess
 from bayesreg.report.findings import Findings
@@ -92,17 +90,17 @@ def _needs_rows(model: Regression) -> bool:
 
 
 def _cloned(model: Model, request: Request | None, k: int) -> Model:
-    if hasattr(model, "cloned"):
-        return model.cloned(k)  # type: ignore[no-any-return]
+    if isinstance(model, HoldsPriors):
+        return model.cloned(k)
     if request is None or not isinstance(model, Regression):
         raise ModelError("This model's data cannot be cloned.")
     design = (
         _tiled(model.design, k, not has_pointwise_terms(model)) if _needs_rows(model) else _repeated(model.design, k)
     )
     clone, names = request.model_of(design, Notes(quiet=True)), [parameter.name for parameter in model.parameters]
-    if meaning(clone, names) != meaning(model, names):
+    if clone.likelihood.definitions(names, True) != model.likelihood.definitions(names, True):
         raise ModelError("The copies would get other hazard intervals than the fit. Give Piecewise its cut points.")
-    return clone
+    return clone.keeping(model.keep)
 
 
 def _repeated(design: Design, k: int) -> Design:
@@ -131,6 +129,5 @@ def _tiled(design: Design, k: int, own_strata: bool) -> Design:
 def _draws(posterior: Posterior, model: Model) -> dict[str, Floats]:
     """Under the fit's own prior: a default that is worked out from the data must not change with k."""
     options = refit_options(posterior.options, {})
-    hurry(model, options)
     run = rule.sample(model, posterior.prior, options)
     return {name: values.copy() for name, values in model.publish(run.x).items()}

@@ -11,17 +11,16 @@ import pandas as pd
 
 from bayesreg.errors import ModelError, listing, warn
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import without_groups
+from bayesreg.inference.refits import Refitted
 from bayesreg.inference.sensitivity.prior_size import prior_sizes
-from bayesreg.likelihoods.mixtures.finite import MixtureModel
 from bayesreg.likelihoods.proportion import ProportionModel
+from bayesreg.model.regression import Regression
 from bayesreg.posterior.distances import kernel
 from bayesreg.posterior.estimates import ESTIMATE_COLUMNS, estimate_rows, moments
 from bayesreg.priors import Discrete, Mixture, Prior
 from bayesreg.priors.joint import JointPrior
 from bayesreg.report.findings import Findings
 from bayesreg.report.plots import sensitivity as plots
-from bayesreg.results.summary import Summary
 from bayesreg.runtime.arrays import Floats
 from bayesreg.sensitivity import hellinger, shrinkage_remark
 
@@ -60,7 +59,7 @@ def by_parameter(posterior: Posterior, names: list[str], clones: pd.DataFrame | 
         last = clones.groupby(level="Parameter", sort=False).tail(1).droplevel("k")
         table = table.join(last[["Mean", "Identified"]].rename(columns={"Mean": "CloneMean"}))
         notes += clones.attrs["doubts"]
-        if without_groups(model) is not model:
+        if isinstance(model, Regression) and model.random:
             notes.append("With random effects the MLE is the cloned mean, and is missing where that is near a bound.")
     return Findings.of(table, "Prior Sensitivity", notes, functools.partial(_prior_figure, pairs))
 
@@ -82,9 +81,11 @@ def _likelihood_alone(posterior: Posterior, clones: pd.DataFrame | None) -> tupl
     model = posterior.model
     if isinstance(model, ProportionModel):
         return ({"p": model.events / model.trials} if model.trials else {}), {}
-    if without_groups(model) is model:
+    if not (isinstance(model, Regression) and model.random):
+        aliased = model.fixed.collinear if isinstance(model, Regression) else ()
+        names = [parameter.name for parameter in model.parameters if parameter.name not in aliased]
         with contextlib.suppress(ModelError):
-            return model.ml_values(), dict(zip((p.name for p in model.parameters), np.diag(model.ml.covariance)))
+            return model.ml_values(), dict(zip(names, np.diag(model.ml.covariance)))
     if clones is None:
         return {}, {}
     last = clones.groupby(level="Parameter").tail(1).droplevel("k").query("Identified")
@@ -101,7 +102,8 @@ def _prior_draws(posterior: Posterior, name: str) -> Floats | None:
         return None
     assignment, x = prior.of(index), posterior.run.x[:50]
     printed = posterior.model.publish(x)
-    if isinstance(posterior.model, MixtureModel) or not np.array_equal(printed.get(name, []), x[:, index]):
+    ordered = isinstance(posterior.model, Regression) and posterior.model.fixed.copies
+    if ordered or not np.array_equal(printed.get(name, []), x[:, index]):
         return None  # The prior is on components before they are ordered, or on a partial correlation.
     assert assignment is not None
     with np.errstate(all="ignore"):
@@ -137,7 +139,7 @@ def _exact_mean(prior: Prior) -> float:
 
 
 def by_prior(
-    own: Summary, refit: Callable[[Mapping[str, Any]], Summary], priors: Any, prob: str | None, names: list[str]
+    own: Refitted, refit: Callable[[Mapping[str, Any]], Refitted], priors: Any, prob: str | None, names: list[str]
 ) -> Findings:
     """A row for each entry of `priors`. Its Hellinger distances are from the posterior of `own`."""
     if not isinstance(priors, Mapping) or not priors or not all(isinstance(v, Mapping) for v in priors.values()):

@@ -4,13 +4,13 @@ That is the prior mean of the curvature of the log prior over the Fisher informa
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 from scipy import special
 
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import observation_count
+from bayesreg.inference.observations import observation_count
 from bayesreg.likelihoods.proportion import ProportionModel
 from bayesreg.model.regression import Regression
 from bayesreg.priors import Beta, Mixture, Normal, Prior, StudentT, Uniform
@@ -44,7 +44,7 @@ def prior_sizes(
         if not np.array_equal(printed.get(name, []), x[:, index]):
             continue  # The prior is on components before they are ordered, or on a partial correlation.
         estimate, unit_variance = np.asarray(estimates[name]), n * variances[name]
-        is_location = is_coefficient and all(isinstance(part, Normal | StudentT | Uniform) for part in _parts(own))
+        is_location = is_coefficient and all(isinstance(part, Normal | StudentT | Uniform) for part in own.parts)
         with np.errstate(all="ignore"):
             if assignment.on_log:
                 size = _curvature(own) * unit_variance / estimate**2
@@ -58,17 +58,13 @@ def prior_sizes(
     return sizes
 
 
-def _parts(prior: Prior) -> Sequence[Prior]:
-    return prior.priors if isinstance(prior, Mixture) else [prior]
-
-
 def _is_beta(prior: Prior) -> bool:
-    return prior.support == (0, 1) and all(isinstance(part, Beta) for part in _parts(prior))
+    return prior.support == (0, 1) and all(isinstance(part, Beta) for part in prior.parts)
 
 
 def _grid(prior: Prior) -> Floats:
     """Values inside the support that resolve every part."""
-    x = np.unique([part.distribution().ppf(_QUANTILES) for part in _parts(prior)])
+    x = np.unique([part.distribution().ppf(_QUANTILES) for part in prior.parts])
     x = x[(x > prior.support[0]) & (x < prior.support[1])]
     return np.asarray(x[np.append(True, np.diff(x) > 1e-9 * np.abs(x[1:]))])
 
@@ -91,7 +87,7 @@ def _curvature(prior: Prior, on_log: bool = False) -> float:
 def _binomial_trials(prior: Prior) -> float:
     """For betas, on the log odds: the mean of their a + b, less what is lost by not knowing which part holds."""
     weights = np.array(prior.weights if isinstance(prior, Mixture) else [1.0])
-    a, b = np.array([(part.a, part.b) for part in _parts(prior) if isinstance(part, Beta)], float)[weights > 0].T
+    a, b = np.array([(part.a, part.b) for part in prior.parts if isinstance(part, Beta)], float)[weights > 0].T
     if any(len(distinct := np.unique(shapes)) > 1 and distinct[1] <= 1 for shapes in (a, b)):
         return math.nan  # The loss is infinite.
     weights, p = weights[weights > 0], _grid(prior)[:, None]

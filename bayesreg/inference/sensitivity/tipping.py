@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.errors import ModelError, unknown, warn
+from bayesreg.inference.refits import Refitted
 from bayesreg.options import Options
 from bayesreg.posterior.queries import MonteCarlo, Probability
 from bayesreg.priors import Mixture, Normal
@@ -18,15 +19,14 @@ from bayesreg.priors.borrowed import Borrowed, borrowed_parts
 from bayesreg.priors.coefficients import as_prior
 from bayesreg.report.findings import Findings
 from bayesreg.report.plots import sensitivity as plots
-from bayesreg.results.summary import Summary
 from bayesreg.runtime.arguments import fraction
 
-_OPTIONS, _REFINEMENTS = ("coeffprior", "hazardprior"), 2
+_OPTIONS, _REFINEMENTS = ("coeffprior", "hazardprior", "prior"), 2
 
 
 def tipping_point(
     options: Options,
-    refit: Callable[[Mapping[str, Any]], Summary],
+    refit: Callable[[Mapping[str, Any]], Refitted],
     prob: str,
     threshold: Any,
     over: str | None,

@@ -6,16 +6,24 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.design import Design
-from bayesreg.design.columns import as_levels, at_rows
+from bayesreg.design.columns import at_rows
 from bayesreg.errors import ModelError, unknown
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.predict.settings import as_text, levels_of, predictors
+from bayesreg.inference.predict.settings import (
+    as_text,
+    discrete_values,
+    group_columns,
+    predictors,
+    typical_row,
+    values_to_show,
+)
 from bayesreg.inference.survival.curves import bounded_estimates
 from bayesreg.inference.survival.kaplan_meier import kaplan_meier
-from bayesreg.inference.survival.subjects import Subjects, survival_model
+from bayesreg.inference.survival.subjects import Subjects, survival_likelihood
 from bayesreg.io.tables import as_frame
-from bayesreg.likelihoods.survival.cox import CoxModel
+from bayesreg.likelihoods.survival.cox import CoxLikelihood
 from bayesreg.likelihoods.survival.times import Times
+from bayesreg.model.distribution import Batch
 from bayesreg.report.plots.survival import Curve, curves
 from bayesreg.runtime.arrays import Bools, Floats
 
@@ -24,13 +32,13 @@ MOST_CURVES = 8
 
 def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: bool) -> Any:
     """Survival curves, or with `area` restricted means by horizon, for the rows of `new` or the levels of `by`."""
-    model = survival_model(posterior, "This plot")
-    design, caption, setting = model.design, "", ""
+    likelihood = survival_likelihood(posterior, "This plot")
+    design, caption, setting = likelihood.design, "", ""
     if new is not None and by is not None:
         raise ModelError("Give the curves either as the rows of new=, or as the levels of by=, not both.")
     frame, shown = (as_frame(new), None) if new is not None else _typical_rows(design, by)
-    if new is None and design.strata and isinstance(model, CoxModel):
-        eventful = np.isin(model.strata_of(design.rows(frame)), model.risk_sets.stratum)
+    if new is None and design.strata and isinstance(likelihood, CoxLikelihood):
+        eventful = np.isin(Batch(design, design.rows(frame), slice(None)).strata, likelihood.risk_sets.stratum)
         if eventful.any() and not eventful.all():
             frame, caption = frame[eventful], "Strata with no events are left out. "
     if len(frame) > MOST_CURVES:
@@ -43,11 +51,11 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
         shown = [name for name in used if frame[name].nunique() > 1 or (len(frame) == 1 and _levels(design, name))]
     elif rest := [f"{name}={as_text(frame[name].iloc[0])}" for name in used if name not in shown]:
         setting = f"At {', '.join(rest[:5])}{', …' if len(rest) > 5 else ''}"
-    origin = 0.0 if area else float(model.bounds.upper.min(initial=0.0))
+    origin = 0.0 if area else float(likelihood.outcome.upper.min(initial=0.0))
     starts = np.maximum(subjects.entry, origin)
     times = np.linspace(starts.min(), subjects.follow_up.max(), 50 if area else 100)
     times = np.concatenate([times, starts, subjects.follow_up])
-    if isinstance(model, CoxModel) and not area:  # The curve may jump at an event time.
+    if isinstance(likelihood, CoxLikelihood) and not area:  # The curve may jump at an event time.
         events = subjects.default_times()
         times = np.concatenate([times, events, np.nextafter(events, -np.inf)])
     times = np.unique(times)
@@ -59,10 +67,10 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
         label = ", ".join(f"{name}={as_text(row[name])}" for name in shown) or (
             "All" if len(frame) == 1 else str(row.name)
         )
-        alike = model.strata == subjects.strata[k]
+        alike = likelihood.strata == subjects.strata[k]
         for name in filter(lambda name: _levels(design, name), shown):
             alike &= np.asarray(design.columns[name]) == row[name]
-        observed = _observed(model.times, design.weight * design.freq, alike, subjects.entry[k], starts[k], area)
+        observed = _observed(likelihood.times, design.weight * design.freq, alike, subjects.entry[k], starts[k], area)
         median, lower, upper = estimates[k][kept].T[2:5]
         drawn.append(Curve(label, times[kept], median, lower, upper, observed))
     if len(drawn) > 1 and not any(_levels(design, name) for name in shown):  # They all stand for the same rows.
@@ -76,32 +84,20 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
 
 
 def _levels(design: Design, name: str) -> list[Any]:
-    """Empty for a number with many values."""
-    values = design.columns[name]
-    few = name in design.spec.formula.strata or len(pd.unique(values)) <= 2
-    return levels_of(design, name) or (list(as_levels(values).categories) if few else [])
+    """Empty for a number with many values, and for a group."""
+    return [] if name in group_columns(design) else discrete_values(design, name) or []
 
 
 def _typical_rows(design: Design, by: str | None) -> tuple[pd.DataFrame, list[str]]:
-    """A row for each level of `by`, or its quartiles. Other factors are at their commonest, numbers at their means."""
-    names, groups = predictors(design), {name for term in design.spec.formula.groups for name in term.columns}
+    """A row for each level of `by`, or its quartiles. The other columns have their typical values."""
+    names, row = predictors(design), typical_row(design)
     if by is None:
-        by = next(
-            (name for name in names if 1 < len(_levels(design, name)) <= MOST_CURVES and name not in groups), None
-        )
+        by = next((name for name in names if 1 < len(_levels(design, name)) <= MOST_CURVES), None)
     elif by not in names:
         raise unknown("column in by=:", by, names)
-    weights, row = pd.Series(design.freq), {}
-    for name in names:
-        values = design.columns[name]
-        factor = _levels(design, name) or name in groups
-        row[name] = (
-            weights.groupby(np.asarray(values)).sum().idxmax() if factor else np.average(values, weights=weights)
-        )
     if by is None:
         return pd.DataFrame(row, [0]), []
-    values = _levels(design, by) or np.unique(np.quantile(design.columns[by], [0.25, 0.5, 0.75])).tolist()
-    return pd.DataFrame([row | {by: value} for value in values]), [by]
+    return pd.DataFrame([row | {by: value} for value in values_to_show(design, by)]), [by]
 
 
 def _observed(

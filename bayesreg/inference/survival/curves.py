@@ -20,17 +20,17 @@ _STARTS = "a curve starts at its entry"
 
 def survival(posterior: Posterior, new: Any, times: Any, effects: str, draws: bool) -> pd.DataFrame:
     subjects = Subjects.of(posterior, new, effects, "survival()")
-    signed = bool(subjects.model.bounds.lower.min() < 0)
+    signed = bool(subjects.likelihood.outcome.lower.min() < 0)
     grid = subjects.default_times() if times is None else _times(times, "times", signed)
     early, late = grid < subjects.entry[:, None], grid > subjects.end[:, None]
-    notes = [subjects.condition()]
+    notes = [subjects.condition(), subjects.predictor.effects_note]
     for unseen, reason in ((early, _STARTS), (late, _ENDS)):
         if (gaps := unseen[~subjects.missing].any(axis=0)).any():
             notes.append(f"Survival is missing at {listing(grid[gaps])}: {reason}.")
             if times is not None:
                 warn(notes[-1])
     result = _presented(posterior, subjects, subjects.survival(grid), pd.Index(grid, name="Time"), early | late, draws)
-    result.attrs = {"title": "Survival Probabilities", "note": " ".join(notes).strip()}
+    result.attrs = {"title": "Survival Probabilities", "note": " ".join(filter(None, notes))}
     return result
 
 
@@ -52,7 +52,10 @@ def rmst(posterior: Posterior, new: Any, horizon: Any, effects: str, draws: bool
     index, unseen = pd.Index(horizons, name="Horizon"), np.zeros((len(labels), len(horizons)), bool)
     result = _presented(posterior, subjects, subjects.restricted_mean(horizons), index, unseen, draws)
     note = f"{subjects.condition()} Time is counted from 0." if subjects.late.any() else ""
-    result.attrs = {"title": "Restricted Mean Survival Times", "note": note}
+    result.attrs = {
+        "title": "Restricted Mean Survival Times",
+        "note": f"{note} {subjects.predictor.effects_note}".strip(),
+    }
     return result
 
 

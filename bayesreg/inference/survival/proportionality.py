@@ -8,8 +8,8 @@ from scipy import special
 
 from bayesreg.errors import ModelError, listing
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import without_groups
 from bayesreg.inference.survival.kaplan_meier import kaplan_meier
+from bayesreg.likelihoods.survival.cox import CoxLikelihood
 from bayesreg.likelihoods.survival.schoenfeld import Schoenfeld
 from bayesreg.model.regression import Regression
 from bayesreg.report.findings import Findings
@@ -20,15 +20,19 @@ _LEVEL = 0.05
 
 def proportional_hazards(posterior: Posterior, model: Regression) -> Findings:
     """Whether each term's coefficients drift with 1 - S(t), the Kaplan-Meier scale of time."""
-    cox, names = without_groups(model), model.coefficients
+    cox, names = model.likelihood, model.coefficients
+    assert isinstance(cox, CoxLikelihood)
     if not names:
         raise ModelError("The model has no coefficient whose hazard ratio could change with time.")
     if not cox.has_events:
         raise ModelError("There are no events, so the data say nothing about proportional hazards.")
-    at_mle = cox is model and not cox.ml_doubt()
-    x = cox.ml.x if at_mle else posterior.run.x.mean(axis=0)
-    beta, eta = x[: len(names)], model.linear_predictor(x[None], model.design.rows(), slice(0, model.design.size))[0]
-    found = Schoenfeld(cox, eta)
+    at_mle = not (model.random or model.fixed.collinear or model.ml_report.doubt)
+    x = model.ml.x if at_mle else posterior.run.x.mean(axis=0)
+    beta, eta = (
+        x[: len(names)],
+        model.predictive.linear_predictor(x[None], model.design.rows(), slice(0, model.design.size))[0],
+    )
+    found = Schoenfeld(cox, model.fixed.kept, eta)
     rows, time, weight, residuals = found.rows, found.time, found.weight, found.residuals
     times, survival = kaplan_meier(cox.times, model.design.freq)
     g = 1 - np.append(1.0, survival)[np.searchsorted(times, time)]

@@ -11,14 +11,14 @@ import pandas as pd
 from bayesreg.design.columns import at_rows
 from bayesreg.errors import ModelError, listing
 from bayesreg.inference.analysis import Posterior
-from bayesreg.inference.outcome import without_groups
-from bayesreg.inference.predict.estimable import require_estimable
 from bayesreg.inference.predict.prediction import require_room
 from bayesreg.inference.predict.predictor import Predictor
 from bayesreg.inference.predict.settings import predictors
-from bayesreg.likelihoods.survival.base import SurvivalModel
+from bayesreg.likelihoods.survival.base import SurvivalLikelihood
 from bayesreg.likelihoods.survival.baseline import Baseline, Hazards, Path, Start
-from bayesreg.likelihoods.survival.cox import CoxModel
+from bayesreg.likelihoods.survival.cox import CoxLikelihood
+from bayesreg.model.distribution import HasSurvivalFunction
+from bayesreg.model.regression import Regression
 from bayesreg.runtime.arrays import Bools, Floats, Ints
 from bayesreg.runtime.parallel import one_blas_thread, spread
 from bayesreg.runtime.streams import stream
@@ -33,18 +33,18 @@ type Curves = Iterator[tuple[int, Floats]]
 """The position of each row that is not missing, with its values by draw and time. Rows come in any order."""
 
 
-def survival_model(posterior: Posterior, what: str) -> SurvivalModel:
-    model = without_groups(posterior.model)
-    if not isinstance(model, SurvivalModel):
+def survival_likelihood(posterior: Posterior, what: str) -> SurvivalLikelihood:
+    model = posterior.model
+    if not (isinstance(model, Regression) and isinstance(model.likelihood, SurvivalLikelihood)):
         raise ModelError(f"{what} is for models of censored times, such as family='cox', 'piecewise' or 'weibull'.")
-    return model
+    return model.likelihood
 
 
 @dataclass(frozen=True)
 class Subjects:
     """Rows under a parametric model. Each array has an entry for each."""
 
-    model: SurvivalModel
+    likelihood: SurvivalLikelihood
     predictor: Predictor
     strata: Ints
     missing: Bools
@@ -55,21 +55,23 @@ class Subjects:
 
     @staticmethod
     def of(posterior: Posterior, new: Any, effects: str, what: str) -> Subjects:
-        model = survival_model(posterior, what)
+        likelihood = survival_likelihood(posterior, what)
         if new is None:
-            if predictors(model.design):
+            if predictors(likelihood.design):
                 raise ModelError(f"{what} needs `new`: a frame with a row of covariates for each curve.")
             new = pd.DataFrame(index=range(1))
         predictor = Predictor.of(posterior, new, "link", effects)
         rows = predictor.rows
-        require_estimable(predictor.model, rows, "a curve")
-        strata, entry = model.strata_of(rows), model.entries(rows, slice(None))
+        predictor.model.require_estimable(rows, "a curve")
+        strata, entry = predictor.batch().strata, likelihood.distribution.entries(predictor.batch())
         missing = rows.missing | np.isnan(entry)
-        if isinstance(model, CoxModel):
-            return CoxSubjects(model, predictor, strata, missing, *_at_risk(model, strata, entry, missing, rows.labels))
-        lower, upper, _ = model.bounds
-        seen = pd.Series(np.where(upper < np.inf, upper, lower)).groupby(model.strata).max().to_numpy()
-        return Subjects(model, predictor, strata, missing, entry, seen[strata])
+        if isinstance(likelihood, CoxLikelihood):
+            return CoxSubjects(
+                likelihood, predictor, strata, missing, *_at_risk(likelihood, strata, entry, missing, rows.labels)
+            )
+        lower, upper = likelihood.outcome[:2]
+        seen = pd.Series(np.where(upper < np.inf, upper, lower)).groupby(likelihood.strata).max().to_numpy()
+        return Subjects(likelihood, predictor, strata, missing, entry, seen[strata])
 
     @property
     def end(self) -> Floats:
@@ -92,24 +94,33 @@ class Subjects:
 
     def default_times(self) -> Floats:
         """The event times in these strata, or evenly spaced ones of them if there are too many."""
-        upper = self.model.bounds.upper[np.isin(self.model.strata, self.strata)]
+        upper = self.likelihood.outcome.upper[np.isin(self.likelihood.strata, self.strata)]
         times = np.unique(upper[upper < np.inf])
         if not len(times):
             raise ModelError("These rows' strata have no events, so give the times.")
         return times[np.linspace(0, len(times) - 1, min(len(times), MOST_TIMES)).round().astype(int)]
 
+    @property
+    def _distribution(self) -> HasSurvivalFunction:
+        assert isinstance(self.likelihood.distribution, HasSurvivalFunction)
+        return self.likelihood.distribution
+
+    @property
+    def _aux(self) -> Floats:
+        return self.predictor.model.aux(self.predictor.x)
+
     def link(self, row: int) -> Floats:
         return self.predictor.link(slice(row, row + 1))
 
     def survival(self, times: Floats) -> Curves:
-        x = self.predictor.x
-        require_room(len(times), len(x))
+        aux = self._aux
+        require_room(len(times), len(aux))
         for row in np.flatnonzero(~self.missing).tolist():
             eta, stratum = self.link(row), self.strata[row]
             with np.errstate(over="ignore"):
-                logs = self.model.log_survival(eta, x, times, stratum)
+                logs = self._distribution.log_survival(eta, aux, times, stratum)
                 if self.late[row]:
-                    logs -= self.model.log_survival(eta, x, self.entry[row, None], stratum)
+                    logs -= self._distribution.log_survival(eta, aux, self.entry[row, None], stratum)
             yield row, np.exp(np.minimum(logs, 0.0))
 
     def restricted_mean(self, horizons: Floats) -> Curves:
@@ -121,14 +132,14 @@ class Subjects:
     def _area(self, eta: Floats, row: int, horizon: float) -> Floats:
         stratum, entry = self.strata[row, None], max(self.entry[row], 0.0)
         with np.errstate(over="ignore"):
-            return self.model.restricted_mean(eta, self.predictor.x, horizon, stratum, entry)
+            return self._distribution.restricted_mean(eta, self._aux, horizon, stratum, entry)
 
 
 @dataclass(frozen=True)
 class CoxSubjects(Subjects):
     """The baseline is drawn anew in each pass, from the same random numbers, so that all answers agree."""
 
-    model: CoxModel
+    likelihood: CoxLikelihood
 
     @property
     def end(self) -> Floats:
@@ -136,7 +147,7 @@ class CoxSubjects(Subjects):
 
     @functools.cached_property
     def _baseline(self) -> Baseline:
-        return Baseline(self.model)
+        return Baseline(self.likelihood)
 
     def survival(self, times: Floats) -> Curves:
         draws, cohorts = len(self.predictor.x), self._cohorts(np.flatnonzero(~self.missing))
@@ -176,8 +187,8 @@ class CoxSubjects(Subjects):
 
     def _pass[R](self, starts: list[Start], keep: Callable[[Path, Start, slice], R]) -> list[list[R]]:
         """What is kept of the baseline, by start and then by block of draws."""
-        predictor, baseline, size = self.predictor, self._baseline, self.model.size
-        fitted, step = self.model.design.rows(), max(_BLOCK // size, 8)
+        predictor, baseline, size = self.predictor, self._baseline, self.likelihood.design.size
+        fitted, step = self.likelihood.design.rows(), max(_BLOCK // size, 8)
 
         def block(first: int) -> list[R]:
             part = slice(first, first + step)
@@ -189,9 +200,11 @@ class CoxSubjects(Subjects):
             return [list(blocks) for blocks in zip(*spread(block, range(0, len(predictor.x), step)))]
 
 
-def _at_risk(model: CoxModel, strata: Ints, entry: Floats, missing: Bools, labels: pd.Index) -> tuple[Floats, Floats]:
+def _at_risk(
+    likelihood: CoxLikelihood, strata: Ints, entry: Floats, missing: Bools, labels: pd.Index
+) -> tuple[Floats, Floats]:
     """Where each row's curve starts and ends: someone is at risk throughout, up to and beyond its next event."""
-    sets, following = model.risk_sets, np.full(len(strata), np.inf)
+    sets, following = likelihood.risk_sets, np.full(len(strata), np.inf)
     for stratum in np.unique(strata):
         own, times = strata == stratum, sets.time[sets.stratum == stratum][::-1]
         following[own] = np.append(times, np.inf)[np.searchsorted(times, entry[own], side="right")]
@@ -202,7 +215,10 @@ def _at_risk(model: CoxModel, strata: Ints, entry: Floats, missing: Bools, label
             f"{' after its entry' if (entry[bad] > 0).any() else ''}, so the data give no baseline hazard. Leave that "
             "row out, merge the stratum with another, or use family='piecewise' with a proper hazardprior."
         )
-    stretch = model.stretches.holding(following[known], strata[known])
+    stretch = likelihood.stretches.holding(following[known], strata[known])
     first, last = entry.copy(), np.full(len(strata), np.inf)
-    first[known], last[known] = np.maximum(entry[known], model.stretches.lower[stretch]), model.stretches.upper[stretch]
+    first[known], last[known] = (
+        np.maximum(entry[known], likelihood.stretches.lower[stretch]),
+        likelihood.stretches.upper[stretch],
+    )
     return first, last

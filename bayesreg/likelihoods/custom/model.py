@@ -1,4 +1,4 @@
-"""A model with no rows, whose parameters are all auxiliaries of the user's function."""
+"""A model with no rows, whose parameters are all arguments of the user's function."""
 
 import functools
 from collections.abc import Callable, Mapping
@@ -13,14 +13,16 @@ from bayesreg.likelihoods.custom.parameters import check_signature, read_priors
 from bayesreg.likelihoods.custom.search import Findings, Search
 from bayesreg.likelihoods.custom.target import CustomTarget, scaled, unidentified
 from bayesreg.model.base import Model
+from bayesreg.model.estimates import MLFit
 from bayesreg.options import Options
 from bayesreg.priors.density import natural, unconstrained
-from bayesreg.priors.joint import JointPrior
+from bayesreg.priors.joint import JointPrior, Parameter
 from bayesreg.runtime.arrays import Bools, Floats
 from bayesreg.runtime.parallel import one_blas_thread, serial
 from bayesreg.targets.base import Target
 from bayesreg.targets.columns import Columns, triangle
-from bayesreg.targets.likelihood import Likelihood, pack
+from bayesreg.targets.likelihood import CompiledLikelihood, pack
+from bayesreg.targets.modes import highest_peak, inside_bounds
 
 _WITHIN_REACH, _WORTH_A_NOTE = 6.0, 20.0
 """Distances from the posterior's centre, in its standard deviations."""
@@ -32,13 +34,24 @@ class CustomModel(Model):
     def __init__(
         self, loglike: Callable[..., Any], priors: Mapping[str, Any], vectorized: bool, initial: Any, notes: Notes
     ) -> None:
-        self.notes, self.coefficients, self.power, self.initial = notes, [], 1.0, initial
+        self.notes, self.power, self.initial = notes, 1.0, initial
         places, self.joint = read_priors(priors)
         self.priors = dict(priors)
         check_signature(loglike, list(places))
-        self.auxiliaries = self.joint.parameters
-        self.function = bridge.Function(loglike, places, len(self.auxiliaries), vectorized)
+        self.function = bridge.Function(loglike, places, len(self.parameters), vectorized)
         self.columns = Columns(np.zeros((0, 0)), np.zeros(0), np.zeros((0, 0)), np.zeros(0, bool))
+
+    @property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return self.joint.parameters
+
+    def loglike(self, x: Floats) -> float:
+        return self.likelihood.evaluate(np.zeros(0), x)[0]
+
+    @functools.cached_property
+    def ml(self) -> MLFit:
+        flat = JointPrior(self.parameters, 0)
+        return MLFit.at(highest_peak(self.target_at(x, flat) for x in self.starts()))
 
     @property
     def interpreted(self) -> bool:
@@ -65,14 +78,14 @@ class CustomModel(Model):
         return new
 
     @property
-    def likelihood(self) -> Likelihood:  # type: ignore[override]
-        size = len(self.auxiliaries)
+    def likelihood(self) -> CompiledLikelihood:
+        size = len(self.parameters)
         data = pack([*self.joint.bounds, np.full(size, 1e-5)], self.function.addresses, [[self.power]])
-        return Likelihood(bridge.compiled, data, 0, scratch=(3, size))
+        return CompiledLikelihood(bridge.compiled, data, 0, scratch=(3, size))
 
     def prior(self, options: Options) -> JointPrior:
-        if options.priors:
-            raise ModelError(f"mcmc takes its priors in priors=, not as {listing(options.priors)}.")
+        if others := [option for option in options.priors if option != "prior"]:
+            raise ModelError(f"mcmc takes its priors in priors=, not as {listing(others)}.")
         return self.joint
 
     def fingerprint(self) -> list[object]:
@@ -167,7 +180,7 @@ class CustomModel(Model):
         return error
 
     def target_at(self, x: Floats, prior: JointPrior) -> CustomTarget:
-        centre, size = unconstrained(self.within(x, prior.bounds), prior.bounds), len(x)
+        centre, size = unconstrained(inside_bounds(x, prior.bounds), prior.bounds), len(x)
         return scaled(CustomTarget(
             self.likelihood, self.columns, prior, centre, np.eye(size), np.zeros(0), np.zeros((0, size)), 1.0,
             function=self.function,

@@ -46,7 +46,7 @@ def _resolved(name: str, prior: Any) -> list[tuple[Prior, int]]:
     """Independent priors, each with the number of parameters that it is for."""
     if not isinstance(prior, Prior):
         raise ModelError(f"The prior for {name} must come from bayesreg.priors, such as Normal(sd=10), not {prior!r}.")
-    parts = getattr(prior, "priors", [prior])
+    parts = prior.parts
     for part in parts:
         if isinstance(part, Discrete):
             raise ModelError(f"mcmc samples continuous parameters. Sum {name} out of the likelihood.")

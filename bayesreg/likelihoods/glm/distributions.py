@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesreg.likelihoods.glm import kernel as rows
-from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.model.likelihood import Outcome
+from bayesreg.runtime.arrays import Floats, Ints, Part
 from bayesreg.runtime.vecmath import LOG_ROOT_2PI
 
 INF = math.inf
@@ -22,7 +23,7 @@ class Observed(NamedTuple):
     trials: Floats
     weight: Floats
 
-    def take(self, index: Any) -> Observed:
+    def take(self, index: Part) -> Observed:
         return Observed(self.y[index], self.trials[index], self.weight[index])
 
 
@@ -32,6 +33,12 @@ class Pool(NamedTuple):
     row: Ints
     freq: Floats
     first: Ints
+
+    @classmethod
+    def of_singles(cls, count: int) -> Pool:
+        """Each observation in a row of its own."""
+        each = np.arange(count)
+        return cls(each, np.ones(count), each)
 
     def total(self, values: Any = 1.0) -> Floats:
         return np.bincount(self.row, self.freq * values, len(self.first)).astype(float, copy=False)
@@ -98,7 +105,7 @@ _POSITIVE_LINKS = ("log", "identity", "inverse", "inverse_squared", "sqrt")
 
 
 @dataclass(frozen=True)
-class Distribution:
+class Form:
     name: str
     label: str
     response: str
@@ -111,10 +118,10 @@ class Distribution:
     draw: Callable[[np.random.Generator, Floats, Floats, Floats], Any]
     """New responses, from the mean, the dispersion over the weight, and the trials."""
     normaliser: Callable[..., Any] = rows.no_normaliser
-    normalised_by: str = ""
-    """The field of `Observed`, beside the weight, that the normaliser reads."""
-    pooled_by: tuple[str, ...] = ()
-    """The fields of `Observed` that must agree before observations are pooled."""
+    normalised_by: Callable[[Observed], Floats] = lambda o: o.weight
+    """What the normaliser reads beside the weight."""
+    pooled_by: Callable[[Observed], list[Floats]] = lambda o: []
+    """What must agree before observations are pooled."""
     dispersion: str = ""
     """"scale" if phi multiplies the variance, "extra" if phi = 0 is a simpler model, and empty if there is none."""
     scale_power: float = 0.5
@@ -132,7 +139,19 @@ class Distribution:
     """The links under which the likelihood is log-concave when the dispersion is known."""
     plateau: dict[str, float] = field(default_factory=dict)
     """The links under which any data's likelihood levels off: as predictors grow (1), shrink (-1) or do either (0)."""
-    variance_power: float = 0.0
+    cost: float = 1.0
+    """Rough nanoseconds for a row."""
+
+    @property
+    def discrete(self) -> bool:
+        return self.response in ("count", "binomial")
+
+    def is_binary(self, kind: str) -> bool:
+        """Whether a left side of this kind has labels for an event, and not numbers."""
+        return self.response == "binomial" and kind == "plain"
+
+    def outcome(self, observed: Observed) -> Outcome:
+        return Outcome.seen(observed.y, observed.trials if self.response == "binomial" else None)
 
     @property
     def range(self) -> tuple[float, float]:
@@ -143,52 +162,53 @@ class Distribution:
 _BINOMIAL_LINKS = (*_UNIT_LINKS, "log", "identity")
 _COUNTS: dict[str, Any] = {
     "response": "count", "links": _POSITIVE_LINKS, "row": rows.negative_binomial, "statistics": _negative_binomial,
-    "constant": lambda o: -gammaln(o.y + 1), "normaliser": rows.count_normaliser, "normalised_by": "y",
-    "draw": lambda rng, mu, phi, _: _draw_counts(rng, rng.gamma(1 / phi, mu * phi)), "pooled_by": ("weight",),
+    "constant": lambda o: -gammaln(o.y + 1), "normaliser": rows.count_normaliser,
+    "draw": lambda rng, mu, phi, _: _draw_counts(rng, rng.gamma(1 / phi, mu * phi)),
+    "normalised_by": lambda o: o.y, "pooled_by": lambda o: [o.weight],
     "flat": {"log": 0}, "jeffreys": ("log",), "log_concave": ("log",),
 }  # fmt: skip
 
 DISTRIBUTIONS = {
-    distribution.name: distribution
-    for distribution in (
-        Distribution(
+    form.name: form
+    for form in (
+        Form(
             "normal", "Normal", "real", ("identity", "log", "inverse", "inverse_squared", "sqrt", *_UNIT_LINKS),
             rows.normal, _normal, lambda o: 0.5 * np.log(o.weight) - LOG_ROOT_2PI,
             lambda rng, mu, phi, _: rng.normal(mu, np.sqrt(phi)), rows.root_normaliser,
             dispersion="scale", flat={"identity": 0.5}, jeffreys=("identity",), log_concave=("identity",),
             plateau={"log": -1, "inverse_squared": 1, **dict.fromkeys(("inverse", *_UNIT_LINKS), 0)},
         ),
-        Distribution(
+        Form(
             "gamma", "Gamma", "positive", ("inverse", "log", "identity", "inverse_squared", "sqrt"),
             rows.gamma, _gamma, lambda o: -np.log(o.y), lambda rng, mu, phi, _: rng.gamma(1 / phi, mu * phi),
             rows.gamma_normaliser, dispersion="scale", scale_power=-1.0, flat={"inverse": 1, "log": 1}, decay=1.0,
-            jeffreys=("inverse", "log"), plateau={"identity": 1, "sqrt": 1}, variance_power=2.0,
+            jeffreys=("inverse", "log"), plateau={"identity": 1, "sqrt": 1},
         ),
-        Distribution(
+        Form(
             "igaussian", "Inverse Gaussian", "positive", ("inverse_squared", "inverse", "log", "identity", "sqrt"),
             rows.inverse_gaussian, _inverse_gaussian,
             lambda o: 0.5 * np.log(o.weight) - 1.5 * np.log(o.y) - LOG_ROOT_2PI,
             lambda rng, mu, phi, _: rng.wald(mu, 1 / phi), rows.root_normaliser, dispersion="scale",
-            flat={"inverse_squared": 1, "inverse": 0.5}, jeffreys=("inverse_squared", "inverse"), variance_power=3.0,
+            flat={"inverse_squared": 1, "inverse": 0.5}, jeffreys=("inverse_squared", "inverse"),
             plateau={"log": 1, "identity": 1, "sqrt": 1},
         ),
-        Distribution(
+        Form(
             "binomial", "Binomial", "binomial", _BINOMIAL_LINKS, rows.binomial, _binomial,
             lambda o: o.weight * _log_choose(o), lambda rng, mu, _, trials: rng.binomial(trials.astype(np.int64), mu),
             flat=dict.fromkeys(_BINOMIAL_LINKS, 0), jeffreys=_BINOMIAL_LINKS, log_concave=_BINOMIAL_LINKS,
         ),
-        Distribution(
+        Form(
             "betabinomial", "Beta-Binomial", "binomial", _BINOMIAL_LINKS, rows.beta_binomial, _beta_binomial,
-            _log_choose, _draw_beta_binomial, rows.trials_normaliser, "trials", ("y", "trials", "weight"),
+            _log_choose, _draw_beta_binomial, rows.trials_normaliser, lambda o: o.trials, list, cost=10.0,
             dispersion="extra", flat=dict.fromkeys(_BINOMIAL_LINKS, 0),
         ),
-        Distribution(
+        Form(
             "poisson", "Poisson", "count", _POSITIVE_LINKS, rows.poisson, _poisson,
             lambda o: -o.weight * gammaln(o.y + 1), lambda rng, mu, *_: _draw_counts(rng, mu),
             flat={"log": 0, "identity": 0, "sqrt": 0}, jeffreys=("log", "identity", "sqrt"),
             log_concave=("log", "identity", "sqrt"),
         ),
-        Distribution("negbin", "Negative Binomial", dispersion="extra", plateau={"identity": 1, "sqrt": 1}, **_COUNTS),
-        Distribution("geometric", "Geometric", **_COUNTS),
+        Form("negbin", "Negative Binomial", dispersion="extra", plateau={"identity": 1, "sqrt": 1}, **_COUNTS),
+        Form("geometric", "Geometric", **_COUNTS),
     )
 }  # fmt: skip

@@ -1,137 +1,217 @@
-"""Generalised linear models: their estimates, predictions and tables."""
+"""The likelihood of a generalised linear model, and its family."""
 
-import functools
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.design import Rows
+from bayesreg.design import Design
+from bayesreg.errors import Notes
 from bayesreg.likelihoods import via_statsmodels
-from bayesreg.likelihoods.glm import priors as glm_priors
-from bayesreg.likelihoods.glm.distributions import Distribution, Observed, Pool
+from bayesreg.likelihoods.family import Family, find_link
+from bayesreg.likelihoods.glm import priors
+from bayesreg.likelihoods.glm.distributions import DISTRIBUTIONS, Form
 from bayesreg.likelihoods.glm.responses import response_profile
-from bayesreg.model.base import Estimate, wald_rows
-from bayesreg.model.glm_rows import GLMRows
+from bayesreg.likelihoods.glm.rows import GLMDistribution, PooledRows, log_density
+from bayesreg.likelihoods.glm.statsmodels_fit import FAMILIES, glm_fitter
+from bayesreg.model.base import TableBuilders
+from bayesreg.model.estimates import MLFit, wald_rows
+from bayesreg.model.fixed import FixedEffects
+from bayesreg.model.least_squares import LeastSquares, NormalRows
+from bayesreg.model.likelihood import FixedFit, Likelihood, PriorReaders
 from bayesreg.model.links import Link
-from bayesreg.options import Options
-from bayesreg.priors.coefficients import Choice, Coefficients
+from bayesreg.priors.coefficients import CoefficientPriors
 from bayesreg.priors.joint import Assignment, JointPrior
-from bayesreg.runtime.arrays import Bools, Floats
+from bayesreg.runtime.arrays import Floats, Part
 from bayesreg.targets.columns import invert_upper
 
+_ROUNDING = 2e-14
+"""The largest residual, relative to the predictors, that the arithmetic of an exact fit leaves."""
 
-class GLM(GLMRows):
-    small_sampler = "gamerman"
 
-    @functools.cached_property
-    def ml(self) -> Estimate:
-        p = len(self.coefficients)
-        if self.perfect:
-            x = np.append(self.project(self.link.forward(self.row_mean)), 0.0)
-            return Estimate(x, np.full((p + 1, p + 1), np.nan), np.inf, converged=False)
-        if self.least_squares is None:
-            return super().ml
-        beta, root, rss, n, _ = self.least_squares
-        phi, inverse = rss / n if self.dispersion else 1.0, invert_upper(root)
-        covariance = np.diag(np.append(np.zeros(p), [2 * phi**2 / n] * len(self.auxiliaries)))
-        covariance[:p, :p] = phi * inverse @ inverse.T
-        x = np.append(beta, [phi] * len(self.auxiliaries))
-        return Estimate(x, covariance, self.loglike(x))
+@dataclass(frozen=True)
+class Generalized(Family):
+    """A generalised linear model. `fit` also takes the distribution's name alone."""
 
-    def loglike(self, x: Floats) -> float:
-        return float(self.least_squares.loglike(x[None])[0]) if self.least_squares else super().loglike(x)
+    distribution: str
+
+    def likelihood(self, design: Design, link: str | None, notes: Notes) -> GLM:
+        form = DISTRIBUTIONS[self.distribution]
+        return GLM(design, form, find_link(link, form.links, form.name))
+
+    def restored(self, design: Design, link: str | None, learnt: Mapping[str, Any]) -> GLMDistribution:
+        form = DISTRIBUTIONS[self.distribution]
+        return GLMDistribution(form, find_link(link, form.links, form.name), design.spec.se is not None)
+
+
+class GLM(Likelihood):
+    distribution: GLMDistribution
+    textbook_sampler = "gamerman"
+
+    def __init__(self, design: Design, form: Form, link: Link) -> None:
+        self.design, self.form, self.link = design, form, link
+        self.distribution = GLMDistribution(form, link, known_dispersion=design.spec.se is not None)
+        self.dispersion = self.distribution.dispersion
+        self.linear = form.name == "normal" and link.name == "identity"
+        self.pooled = pooled = PooledRows(design, self.distribution)
+        self.rows, self.count, self.kernel = pooled.pool.first, pooled.pool.total(), pooled.kernel
+        self.outcome, self.signs = form.outcome(pooled.observed), pooled.signs()
+        if form.response == "count":
+            self.separation = "a cell of the data has only zero counts"
+        self.typical = float(link.forward(np.array(pooled.rough_means()[1])))
+        """The predictor at the overall mean."""
+        if self.linear:
+            sd = np.std(pooled.observed.y - design.offset) if self.dispersion else np.median(design.se)
+            self.unit = float(sd or abs(self.typical) or 1.0)
+        elif link.power:
+            self.unit = abs(self.typical)
 
     @property
-    def no_extra_variation(self) -> bool:
-        """Whether the estimate of an "extra" dispersion is 0."""
-        return (
-            self.dispersion == "extra"
-            and not np.sqrt(self.ml.covariance[-1, -1]) < 100 * self.ml.x[-1]
-            and self.ml.x[-1] < 1e-4 * self.mean_weight
-        )
+    def numeric_roles(self) -> Collection[str]:
+        return () if self.form.is_binary(self.design.left.kind) else super().numeric_roles
 
-    def ml_doubt(self) -> str:
-        if self.perfect:
+    @property
+    def effect_unit(self) -> float:
+        """Groups may differ by far more than known standard errors."""
+        if self.linear and not self.dispersion:
+            return max(self.unit, float(np.std(self.outcome.lower - self.design.offset)))
+        return self.unit
+
+    def pointwise(self, eta: Floats, aux: Floats, part: Part) -> Floats:
+        return log_density(self.form, self.link, self.pooled.observed.take(part), eta, self.distribution.phi(aux))
+
+    # Maximum likelihood
+
+    def starts(self, fixed: FixedEffects) -> list[Floats]:
+        """One step of reweighted least squares from the data. Also no effects at all, if the link is an awkward one."""
+        eta = self.link.forward(self.pooled.rough_means()[0])
+        betas = [fixed.project(eta, self.pooled.terms(eta)[2])]
+        awkward = self.link.name not in (*self.form.flat, *self.form.log_concave)
+        if awkward or self.kernel.walled:
+            betas.append(fixed.project(np.full(len(eta), self.typical)))
+            betas = [beta for beta in betas if fixed.keeps_within(beta, self.kernel.walls)] or betas[:1]
+            betas = betas if awkward else betas[:1]
+        return [np.append(beta, self._rough_dispersion(fixed, beta)) for beta in betas] if self.dispersion else betas
+
+    def _rough_dispersion(self, fixed: FixedEffects, beta: Floats) -> float:
+        if self.dispersion == "extra":
+            return 0.5 * self.pooled.mean_weight
+        eta = fixed.eta(beta) if fixed.keeps_within(beta, self.kernel.walls) else self.typical
+        phi = -2 * np.sum(self.pooled.terms(eta)[0]) / self.count.sum()
+        if 0 < phi < np.inf and not self._fits_exactly(fixed, beta):
+            return float(phi)
+        return float((0.1 * self.unit) ** 2 * np.mean(self.pooled.terms(self.typical)[2] / self.count))
+
+    def exact_predictors(self) -> Floats | None:
+        eta = self.pooled.exact_predictors() if self.dispersion == "scale" else None
+        return eta if eta is not None and np.isfinite(eta).all() else None
+
+    def _fits_exactly(self, fixed: FixedEffects, beta: Floats | None = None) -> bool:
+        """`beta` is a least squares fit to the exact predictors, if one is at hand."""
+        if (eta := self.exact_predictors()) is None:
+            return False
+        beta = fixed.project(eta) if beta is None else beta
+        residual = eta - fixed.eta(beta)
+        size = np.abs(eta).max() + np.linalg.norm(fixed.columns.root, axis=0) @ np.abs(beta)
+        if np.abs(residual).max() > np.sqrt(_ROUNDING) * size:
+            return False
+        residual -= fixed.columns.matrix @ fixed.project(residual + fixed.columns.offset)
+        return bool(np.abs(residual).max() <= _ROUNDING * size)
+
+    def normal_rows(self) -> NormalRows | None:
+        if not self.linear:
+            return None
+        pooled, (y, _, weight) = self.pooled, self.pooled.observed
+        within = (pooled.freq * weight) @ (y - pooled.mean[pooled.pool.row]) ** 2
+        return NormalRows(pooled.mean, pooled.weight, float(within), self.count.sum(), self.kernel.constant)
+
+    def least_squares(self, fixed: FixedEffects) -> LeastSquares | None:
+        if (rows := self.normal_rows()) is None:
+            return None
+        squares = LeastSquares.of(rows, fixed.columns)
+        return squares._replace(rss=0.0) if self._fits_exactly(fixed, squares.estimate) else squares
+
+    def known_maximum(self, fixed: FixedEffects, least_squares: LeastSquares | None) -> MLFit | None:
+        if least_squares is None:
+            eta = self.exact_predictors()
+            if eta is None or not self._fits_exactly(fixed, beta := fixed.project(eta)):
+                return None
+            return MLFit.irregular(np.append(beta, 0.0), np.inf)
+        beta, root, rss, n, _ = least_squares
+        inverse = invert_upper(root)
+        if not self.dispersion:
+            return MLFit(beta, inverse @ inverse.T, float(least_squares.loglike(beta[None])[0]))
+        x = np.append(beta, phi := rss / n)
+        if not rss:
+            return MLFit.irregular(x, np.inf)
+        covariance = np.diag(np.append(np.zeros(len(beta)), 2 * phi**2 / n))
+        covariance[:-1, :-1] = phi * inverse @ inverse.T
+        return MLFit(x, covariance, float(least_squares.loglike(x[None])[0]))
+
+    def _no_extra_variation(self, ml: MLFit) -> bool:
+        """Whether the estimate of an "extra" dispersion is 0."""
+        return self.dispersion == "extra" and ml.is_zero(-1, self.pooled.mean_weight)
+
+    def ml_doubt(self, fit: FixedFit) -> str:
+        ml = fit.ml
+        if ml.perfect:
             return (
                 "The model fits every observation exactly, so the maximum likelihood estimate of the dispersion is 0."
             )
-        if self.no_extra_variation and self.ml.converged and not self.ml.infinite:
-            simpler = "poisson" if self.distribution.response == "count" else "binomial"
+        if ml.converged and not ml.infinite and self._no_extra_variation(ml):
+            simpler = "poisson" if self.form.response == "count" else "binomial"
             return (
                 "The maximum likelihood estimate of the dispersion is 0: the counts vary no more than "
                 f"family='{simpler}' allows."
             )
-        return super().ml_doubt()
+        return ""
 
-    def ml_coefficients(self) -> tuple[Floats, Floats]:
-        own = super().ml_coefficients()
-        return own if self.ml_doubt() else via_statsmodels.glm(self, *own)
+    def ml_coefficients(self, fit: FixedFit) -> tuple[Floats, Floats]:
+        """statsmodels has no joint information for the other families' dispersions."""
+        if self.form.name not in FAMILIES:
+            return super().ml_coefficients(fit)
+        return via_statsmodels.where_right(fit, glm_fitter(self.pooled, fit))
 
-    def ml_auxiliaries(self, alpha: float) -> list[pd.DataFrame]:
-        if self.no_extra_variation:
+    def ml_rows(self, ml: MLFit, first: int, alpha: float) -> list[pd.DataFrame]:
+        if self._no_extra_variation(ml):
             return [wald_rows(["Dispersion"], [0.0], [np.nan], alpha)]
         if self.dispersion != "scale":
-            return super().ml_auxiliaries(alpha)
-        phi, power = self.ml.x[-1], self.distribution.scale_power
+            return super().ml_rows(ml, first, alpha)
+        phi, power = ml.x[first], self.form.scale_power
         with np.errstate(all="ignore"):
-            error = abs(power) * phi ** (power - 1) * np.sqrt(self.ml.covariance[-1, -1])
-            return [wald_rows(["Scale"], [phi**power], [error], alpha, positive=True)]
+            error = abs(power) * phi ** (power - 1) * ml.errors[first]
+            return [wald_rows(["Scale"], [phi**power], [error], alpha, (0.0, np.inf))]
 
-    def for_priors(self) -> Coefficients:
-        return replace(super().for_priors(), dispersion=len(self.coefficients) if self.dispersion == "scale" else -1)
+    # Priors
 
-    def auxiliary_priors(self, options: Options) -> list[Assignment]:
-        return [glm_priors.dispersion_prior(self, options)] if self.dispersion else []
+    def prior_readers(self, first: int, notes: Notes) -> PriorReaders:
+        return priors.dispersion_readers([first], self.form) if self.dispersion else {}
 
-    def ensure_posterior(self, prior: JointPrior, choice: Choice, default: Bools) -> JointPrior:
-        return glm_priors.ensure_posterior(self, prior, choice, default)
+    def default_prior(self, index: int, fit: FixedFit) -> Assignment:
+        return priors.default_dispersion(index, self.pooled, fit)
 
-    def tail_indices(self, prior: JointPrior) -> dict[str, float]:
-        both = [*glm_priors.tail_indices(self, prior).items(), *super().tail_indices(prior).items()]
-        return dict(sorted(both, key=lambda pair: -pair[1]))  # The lower order of two stands.
+    def completed(self, prior: JointPrior, chosen: CoefficientPriors, fit: FixedFit, notes: Notes) -> JointPrior:
+        prior = priors.with_coefficient_defaults(self, self.pooled, self.typical, prior, chosen, fit, notes)
+        if self.dispersion == "scale":
+            priors.check_scale(self, self.pooled, prior, fit)
+        elif self.dispersion == "extra":
+            priors.check_extra(self.pooled, prior, fit)
+        return prior
 
-    def mean(self, eta: Floats, x: Floats) -> Floats:
-        """NaN where the link gives no mean that the family allows."""
-        lower, upper = self.likelihood.walls
-        mean = self.link.mean(eta)
-        return np.where((eta > lower) & (eta < upper), mean, np.nan) if self.likelihood.walled else mean
+    def tail_indices(self, prior: JointPrior, fit: FixedFit) -> dict[str, float]:
+        return priors.tail_indices(self.pooled, prior, fit)
 
-    def _phi(self, x: Floats) -> Floats:
-        return x[:, len(self.coefficients), None] if self.dispersion else np.ones((len(x), 1))
+    # What is printed
 
-    def simulate(self, eta: Floats, x: Floats, rows: Rows, part: slice, rng: np.random.Generator) -> Floats:
-        trials, weight, se = (self.design.exposure(rows, role)[part] for role in ("trials", "weight", "se"))
-        mean = self.mean(eta, x)
-        draws = self.distribution.draw(rng, np.where(np.isnan(mean), 0.5, mean), self._phi(x) * se**2 / weight, trials)
-        return np.where(np.isnan(mean), np.nan, draws)
+    def information(self) -> dict[str, object]:
+        name, labels = self.design.left.text, self.pooled.event_labels
+        rows: dict[str, object] = {"Distribution": self.form.label, "Link Function": self.link.label}
+        return rows | {"Dependent Variable": name} | ({"Modelled Event": f"{name} = {labels[0]}"} if labels else {})
 
-    def pointwise(self, eta: Floats, x: Floats, part: slice) -> Floats:
-        return log_density(self.distribution, self.link, self.observed.take(part), eta, self._phi(x))
-
-    def information(self) -> dict[str, Any]:
-        rows = {"Distribution": self.distribution.label, "Link Function": self.link.label}
-        rows["Dependent Variable"] = self.design.left.text
-        if self.event_labels:
-            rows["Modelled Event"] = f"{self.design.left.text} = {self.event_labels[0]}"
-        return rows | super().information()
-
-    def tables(self) -> dict[str, Callable[[], pd.DataFrame]]:
-        tables = super().tables()
-        if self.distribution.response == "binomial":
-            tables["ResponseProfile"] = lambda: response_profile(self.observed, self.design.freq, self.event_labels)
-        return tables
-
-
-def log_density(distribution: Distribution, link: Link, observed: Observed, eta: Floats, phi: Any) -> Floats:
-    """Of each observation on its own, by the same formulas as the kernel's."""
-    each = np.arange(len(observed.y))
-    statistics = distribution.statistics(observed, Pool(each, np.ones(len(each)), each))
-    by = getattr(observed, distribution.normalised_by or "trials")
-    with np.errstate(all="ignore"):
-        value = distribution.row(link.inverse(eta), *statistics, phi)[0]
-        return np.asarray(
-            value + distribution.normaliser(by, observed.weight, phi)[0] + distribution.constant(observed)
-        )
+    def tables(self) -> TableBuilders:
+        if self.form.response != "binomial":
+            return {}
+        pooled = self.pooled
+        return {"ResponseProfile": lambda: response_profile(pooled.observed, pooled.freq, pooled.event_labels)}

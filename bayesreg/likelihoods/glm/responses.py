@@ -8,20 +8,20 @@ import pandas as pd
 from bayesreg.design import Design
 from bayesreg.design.columns import as_levels, find_level, twin_levels
 from bayesreg.errors import ModelError, listing, unknown
-from bayesreg.likelihoods.glm.distributions import Distribution, Observed
+from bayesreg.likelihoods.glm.distributions import Form, Observed
 from bayesreg.runtime.arrays import Floats
 
 
-def read_response(design: Design, distribution: Distribution) -> tuple[Observed, tuple[Any, Any] | None]:
+def read_response(design: Design, form: Form) -> tuple[Observed, tuple[Any, Any] | None]:
     """The observations, and for a binary response the labels of the event and of the other level."""
-    left, spec, binomial = design.left, design.spec, distribution.response == "binomial"
+    left, spec, binomial = design.left, design.spec, form.response == "binomial"
     if left.kind in ("survival", "interval"):
         raise ModelError(f"{left.text} is a censored response. Use a survival family, such as 'cox' or 'weibull'.")
     if left.kind == "ratio" and not binomial:
         raise ModelError(f"{left.text} means events/trials, for family='binomial'. For a ratio write I({left.text}).")
     if spec.event is not None and not (binomial and left.kind == "plain"):
         raise ModelError("event= names the modelled level of a binary response, and this model has none.")
-    if spec.se is not None and distribution.name != "normal":
+    if spec.se is not None and form.name != "normal":
         raise ModelError("se= gives the known standard errors of a normal response, so it needs family='normal'.")
     if spec.se is not None and spec.weight is not None:
         raise ModelError("Give se= or weight=, not both: known standard errors already set each row's weight.")
@@ -31,12 +31,12 @@ def read_response(design: Design, distribution: Distribution) -> tuple[Observed,
         design.require(y <= trials, f"{left.parts['events']} must be at most {left.parts['trials']}", y)
     elif binomial:
         y, labels = binary(design)
-    elif distribution.response == "count":
+    elif form.response == "count":
         y = _counts(design, "y", "For a rate, model the count with offset(np.log(exposure)).")
     else:
         y = design.numbers("y")
-    if distribution.response == "positive":
-        design.require(y > 0, f"For family='{distribution.name}', {left.text} must be positive", y)
+    if form.response == "positive":
+        design.require(y > 0, f"For family='{form.name}', {left.text} must be positive", y)
     return Observed(y, trials, design.weight / design.se**2), labels
 
 

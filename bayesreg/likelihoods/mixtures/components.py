@@ -1,22 +1,18 @@
 """The distributions that can be mixed, and the observations that mixtures see."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
-from scipy import special
 
 from bayesreg.design import Design
 from bayesreg.errors import ModelError, listing
 from bayesreg.likelihoods.glm import kernel as glm_likelihood
-from bayesreg.likelihoods.glm.distributions import DISTRIBUTIONS, Distribution, Observed, Pool
+from bayesreg.likelihoods.glm.distributions import DISTRIBUTIONS, Form, Observed, Pool
 from bayesreg.likelihoods.glm.responses import read_response
-from bayesreg.model.base import wald_rows
-from bayesreg.priors.coefficients import Choice
+from bayesreg.priors.coefficients import CoefficientPriors
 from bayesreg.priors.joint import JointPrior
-from bayesreg.runtime.arrays import Bools, Floats, Ints, distinct_rows
+from bayesreg.runtime.arrays import Floats, Ints, distinct_rows
 
 COMPONENTS = {
     "normal": replace(DISTRIBUTIONS["normal"], links=("identity",)),
@@ -39,41 +35,28 @@ class Distinct(NamedTuple):
     statistics: tuple[Floats, ...]
 
 
-def read(design: Design, distribution: Distribution, what: str) -> tuple[Observed, Distinct]:
+def read(design: Design, form: Form, what: str) -> tuple[Observed, Distinct]:
     """The response of each design row, and the distinct observations. `what` names the model in messages."""
     if design.strata:
         raise ModelError(f"strata() is for Cox and piecewise models. In {what}, add the column as a factor.")
     if design.spec.se is not None:
         raise ModelError(f"se= cannot be used in {what}.")
-    if design.spec.weight is not None and distribution.name != "normal":
+    if design.spec.weight is not None and form.name != "normal":
         raise ModelError(f"weight= divides a normal variance, and has no meaning in {what}. To repeat rows, use freq=.")
-    observed = read_response(design, distribution)[0]
+    observed = read_response(design, form)[0]
     keys = [design.pattern, design.offset, *observed]
     keys += [column for group in design.groups for column in (group.codes, *group.matrix.T)]
     first, row = distinct_rows(keys, design.size)
-    each = np.arange(len(first))
-    statistics = distribution.statistics(observed.take(first), Pool(each, np.ones(len(each)), each))
+    statistics = form.statistics(observed.take(first), Pool.of_singles(len(first)))
     return observed, Distinct(first, row, Pool(row, design.freq, first).total(), statistics)
 
 
-def require_proper(prior: JointPrior, choice: Choice, default: Bools) -> None:
+def require_proper(prior: JointPrior, chosen: CoefficientPriors) -> None:
     """A component may explain no observation, and the likelihood is then flat in its parameters."""
-    improper = prior.improper & ~np.pad(default, (0, len(prior.parameters) - len(default)))
-    if choice.jeffreys or improper.any():
-        names = (
-            "Jeffreys' prior"
-            if choice.jeffreys
-            else f"An improper prior for {listing(np.array(prior.names)[improper])}"
-        )
+    improper = prior.improper & ~np.pad(chosen.unstated, (0, len(prior.parameters) - chosen.count))
+    if chosen.jeffreys or improper.any():
+        names = listing(np.array(prior.names)[improper])
         raise ModelError(
-            f"{names} gives no posterior here, because a component can explain none of the data. Give a proper "
-            "prior, or leave it to the default."
+            f"{"Jeffreys' prior" if chosen.jeffreys else f'An improper prior for {names}'} gives no posterior here, "
+            "because a component can explain none of the data. Give a proper prior, or leave it to the default."
         )
-
-
-def share_rows(names: Sequence[str], estimate: Floats, error: Any, alpha: float) -> pd.DataFrame:
-    """Rows of the maximum likelihood table for probabilities, whose limits are set on the logit scale."""
-    with np.errstate(all="ignore"):
-        table = wald_rows(names, special.logit(estimate), error / (estimate * (1 - estimate)), alpha)
-    table[["Lower", "Upper"]] = special.expit(table[["Lower", "Upper"]])
-    return table.assign(Estimate=estimate, StdErr=error)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesreg.likelihoods.glm.distributions import Distribution
+from bayesreg.likelihoods.glm.distributions import Form
 from bayesreg.likelihoods.mixtures.components import Distinct
 from bayesreg.likelihoods.mixtures.kernel import Layout, Parts
 from bayesreg.model.links import Link
@@ -72,9 +72,9 @@ class Search:
     """`columns` are one component's. Large data are stood in for by a weighted sample that keeps their extremes."""
 
     def __init__(
-        self, layout: Layout, distribution: Distribution, link: Link, columns: Columns, distinct: Distinct, scale: Scale
+        self, layout: Layout, form: Form, link: Link, columns: Columns, distinct: Distinct, scale: Scale
     ) -> None:
-        self.layout, self.distribution, self.link, self.scale = layout, distribution, link, scale
+        self.layout, self.distribution, self.link, self.scale = layout, form, link, scale
         self.from_basis = invert_upper(columns.root)
         unit_basis = columns.matrix @ self.from_basis
         response, share = scale.eta - columns.offset, distinct.freq / distinct.freq.sum()

@@ -21,9 +21,9 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.likelihoods.survival import cox_kernel, curve_kernels
-from bayesreg.likelihoods.survival.base import MATERIAL_SHIFT
-from bayesreg.likelihoods.survival.cox import CoxModel
+from bayesreg.likelihoods.survival.cox import CoxLikelihood
 from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.thresholds import MATERIAL_SHIFT
 
 _RARE = 0.01
 """Where a smaller share of those at risk fail together, the three ratios are as good as equal, and Efron's is used."""
@@ -116,19 +116,19 @@ class Path(NamedTuple):
 class Baseline:
     """What does not depend on the draw. Slots are those of the model's risk sets, latest first."""
 
-    def __init__(self, model: CoxModel) -> None:
-        design, sets = model.design, model.risk_sets
-        self.sets, self.data, self.odds = sets, model.summing, model.ties == "discrete"
+    def __init__(self, cox: CoxLikelihood) -> None:
+        design, sets = cox.design, cox.risk_sets
+        self.sets, self.data, self.odds = sets, cox.summing, cox.ties == "discrete"
         weight = (design.weight * design.freq)[sets.rows]
         count, deaths = sets.failing(design.freq[sets.rows]), sets.failing(weight)
         self.first, self.tied = deaths / count, np.flatnonzero(count > 1)
         self.deaths, self.others = deaths[self.tied], (deaths - self.first)[self.tied]
         at_risk = cox_kernel.risk_sums(self.data, weight[None])[0]
-        self.gamma = model.ties == "breslow" and not _heavy(deaths, self.first, at_risk, sets.stratum)
-        proportional = self.gamma or model.ties in ("efron", "exact")
+        self.gamma = cox.ties == "breslow" and not _heavy(deaths, self.first, at_risk, sets.stratum)
+        proportional = self.gamma or cox.ties in ("efron", "exact")
         self.by_chance = ((deaths / at_risk)[self.tied] >= _RARE) & (not proportional)
         """For each tied slot, whether its jump is kept apart from the proportional hazards."""
-        self.begin = _waits(model)
+        self.begin = _waits(cox)
 
     def slots(self, start: Start) -> Ints:
         """Those that follow a start, earliest first."""
@@ -178,12 +178,12 @@ def _heavy(deaths: Floats, first: Floats, at_risk: Floats, stratum: Ints) -> boo
     return bool((totals["shortfall"] > MATERIAL_SHIFT * np.sqrt(totals["variance"])).any())
 
 
-def _waits(model: CoxModel) -> Floats:
+def _waits(cox: CoxLikelihood) -> Floats:
     """When the wait for each slot began: at the event before it, or when someone came to be at risk again."""
-    sets = model.risk_sets
+    sets = cox.risk_sets
     follows = np.append(sets.stratum[1:] == sets.stratum[:-1], False)
     previous = np.where(follows, np.roll(sets.time, -1), 0.0)
-    return np.maximum(previous, model.stretches.lower[model.stretches.holding(sets.time, sets.stratum)])
+    return np.maximum(previous, cox.stretches.lower[cox.stretches.holding(sets.time, sets.stratum)])
 
 
 def _log_gamma(rng: np.random.Generator, shapes: Floats, draws: int) -> Floats:

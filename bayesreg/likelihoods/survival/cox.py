@@ -1,7 +1,8 @@
 """Cox's proportional hazards model, by its partial likelihood."""
 
 import functools
-from dataclasses import replace
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,47 +11,84 @@ lazy from statsmodels.duration.hazard_regression import PHReg
 
 from bayesreg.design import Design
 from bayesreg.errors import ModelError, Notes, listing
+from bayesreg.likelihoods.family import Family
 from bayesreg.likelihoods.survival import cox_kernel
-from bayesreg.likelihoods.survival.base import MATERIAL_SHIFT, HazardModel
+from bayesreg.likelihoods.survival.base import ProportionalHazards, SurvivalLikelihood, one_of, refuse_link
 from bayesreg.likelihoods.survival.discrete import discrete_likelihood
 from bayesreg.likelihoods.survival.risk_sets import RiskSets
-from bayesreg.likelihoods.survival.times import read_times
+from bayesreg.likelihoods.survival.times import Times, read_times
 from bayesreg.likelihoods.via_statsmodels import where_right
-from bayesreg.options import Options
-from bayesreg.priors.joint import JointPrior
-from bayesreg.runtime.arrays import Bools, Floats, Ints
+from bayesreg.model.fixed import FixedEffects
+from bayesreg.model.likelihood import FixedFit
+from bayesreg.model.regression import Regression
+from bayesreg.runtime.arrays import Floats
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, Data
+from bayesreg.thresholds import MATERIAL_SHIFT
 
 TIES = ("breslow", "efron", "discrete", "exact")
 _APPROXIMATE = ("breslow", "efron")
 _PHREG_ROWS = 5000
+"""Beyond this, statsmodels' loop over event times would take longer than the whole fit."""
 
 
-class CoxModel(HazardModel):
+@dataclass(frozen=True)
+class Cox(Family):
+    """Cox's proportional hazards model. `ties` is "breslow", "efron", "discrete" or "exact", as in SAS.
+
+    By default it is Breslow's, or Efron's if the two give estimates that are over half a standard error apart.
+    """
+
+    ties: str | None = None
+    frailty: str = "lognormal"
+    """The distribution of a shared frailty (1 | group): "lognormal", or "gamma" with mean 1."""
+
+    def __post_init__(self) -> None:
+        if self.ties is not None:
+            object.__setattr__(self, "ties", one_of(self.ties, TIES, "treatment of ties"))
+
+    @property
+    def effects(self) -> str:
+        return self.frailty
+
+    def likelihood(self, design: Design, link: str | None, notes: Notes) -> CoxLikelihood:
+        refuse_link(link)
+        return CoxLikelihood(design, self.ties or "breslow", notes)
+
+    def restored(self, design: Design, link: str | None, learnt: Mapping[str, Any]) -> ProportionalHazards:
+        return ProportionalHazards(learnt["first_entry"])
+
+    def model(self, design: Design, link: str | None, notes: Notes) -> Regression:
+        likelihood = self.likelihood(design, link, notes)
+        model = Regression.of(likelihood, notes, self.frailty)
+        return model if self.ties else _unless_ties_are_heavy(model, likelihood)
+
+    def settled(self, model: Regression) -> Cox:
+        assert isinstance(model.likelihood, CoxLikelihood)
+        return replace(self, ties=model.likelihood.ties)
+
+
+class CoxLikelihood(SurvivalLikelihood):
     label = "Cox"
     separation = "the partial likelihood is monotone"
     dic_note = "The deviance is that of the partial likelihood."
+    distribution: ProportionalHazards
+    times: Times
 
     def __init__(self, design: Design, ties: str, notes: Notes, ties_chosen: bool = False) -> None:
-        super().__init__(design, notes)
-        self.ties_chosen = ties_chosen
-        self.ties, self.times = ties, read_times(design, notes, "A Cox model")
-        self.bounds = self.times.bounds
+        super().__init__(design)
+        self.ties, self.ties_chosen, self.times = ties, ties_chosen, read_times(design, notes, "A Cox model")
+        self.outcome, self.distribution = self.times.outcome, ProportionalHazards(self.first_entries())
         sets = RiskSets.of(self.times, self.strata) if self.has_events else RiskSets.without_events(self.strata)
         self.risk_sets = sets
-        if ties in ("discrete", "exact"):
-            sets = self._with_survivors(sets)
-        self._compared = sets
-        weight, freq = design.weight[sets.rows], design.freq[sets.rows]
-        self.use_rows(sets.rows, freq, absorbed=sets.block)
-        self._centre(sets.block)
-        if ties == "discrete" and sets.failing(freq).max() > 1:
-            self.likelihood = discrete_likelihood(sets, freq)
+        self._compared = sets = sets if ties in _APPROXIMATE else self._with_survivors(sets)
+        self.rows, self.count, self.absorbed = sets.rows, design.freq[sets.rows], sets.block
+        if ties == "discrete" and sets.failing(self.count).max() > 1:
+            self.kernel = discrete_likelihood(sets, self.count)
         else:
-            self.likelihood = cox_kernel.partial_likelihood(sets, weight, freq, ties)
+            self.kernel = cox_kernel.partial_likelihood(sets, design.weight[sets.rows], self.count, ties)
 
     def _with_survivors(self, sets: RiskSets) -> RiskSets:
-        """To these two methods, a time at which everyone fails says nothing."""
+        """To the discrete and exact methods, a time at which everyone fails says nothing."""
         if self.design.spec.weight is not None:
             raise ModelError(f"ties='{self.ties}' has no weighted form. Use freq= for repeated rows, or ties='efron'.")
         told = sets.failing(np.ones(len(sets.rows))) < sets.at_risk
@@ -60,41 +98,42 @@ class CoxModel(HazardModel):
         event[sets.rows] &= told[sets.first]
         return sets if told.all() else RiskSets.of(self.times._replace(event=event), self.strata)
 
-    def _centre(self, block: Ints) -> None:
+    def fixed_effects(self, keep: Collection[str] = ()) -> FixedEffects:
         """The likelihood ignores a shift within a block, and is quickest near 0. Sparse columns stay sparse."""
-        matrix, offset = self.columns.matrix, self.columns.offset
-        full = np.count_nonzero(matrix, axis=0) > len(matrix) / 2
+        fixed, block = super().fixed_effects(keep), self._compared.block
+        matrix, offset = fixed.columns.matrix, fixed.columns.offset
+        dense = np.count_nonzero(matrix, axis=0) > len(matrix) / 2
         means = pd.DataFrame(matrix).groupby(block).mean().to_numpy() if block.any() else matrix.mean(0, keepdims=True)
-        means = means * full
         offset = offset - (np.bincount(block, offset) / np.bincount(block))[block]
-        self.columns = replace(self.columns, matrix=matrix - means[block], offset=offset)
+        columns = replace(fixed.columns, matrix=matrix - np.where(dense, means, 0.0)[block], offset=offset)
+        return replace(fixed, columns=columns)
 
-    def prior(self, options: Options) -> JointPrior:
-        """With no coefficient there is still a baseline to draw."""
-        return super().prior(options) if self.coefficients or options.priors else JointPrior((), 0)
+    def starts(self, fixed: FixedEffects) -> list[Floats]:
+        return [np.zeros(len(fixed.names))]
 
-    def starts(self) -> list[Floats]:
-        return [np.zeros(len(self.coefficients))]
-
-    def open_space(self, free: Bools, limits: Floats) -> Floats:
+    def recession_directions(self, matrix: Floats, limits: Floats) -> Floats:
         if not self.has_events:
-            return np.eye(np.count_nonzero(free))
-        return self._compared.open_space(self.columns.matrix[:, free], limits, self.ties in _APPROXIMATE)
+            return np.eye(matrix.shape[1])
+        return self._compared.recession_directions(matrix, limits, self.ties in _APPROXIMATE)
 
-    def ml_coefficients(self) -> tuple[Floats, Floats]:
-        own, spec = super().ml_coefficients(), self.design.spec
-        suits = self.ties in _APPROXIMATE and not spec.roles and len(self.rows) <= _PHREG_ROWS and not self.ml_doubt()
-        return where_right(self, self.phreg, *own) if suits else own
+    def poisson_events(self) -> Floats | None:
+        weight = self.design.weight * self.design.freq
+        return (weight * self.times.event)[self.rows] if self.ties in _APPROXIMATE else None
 
-    def phreg(self, columns: Floats, start: Floats) -> tuple[Floats, Floats]:
-        """statsmodels has a row at risk on [entry, stop], so it gets the slots' ranks for times. One Newton step."""
+    def ml_coefficients(self, fit: FixedFit) -> tuple[Floats, Floats]:
+        if self.ties in _APPROXIMATE and not self.design.spec.roles and len(self.rows) <= _PHREG_ROWS:
+            return where_right(fit, functools.partial(self.phreg, fit.fixed.columns.offset))
+        return super().ml_coefficients(fit)
+
+    def phreg(self, offset: Floats, columns: Floats, start: Floats) -> tuple[Floats, Floats]:
+        """statsmodels has a row at risk on [entry, stop], so it gets the slots' ranks for times."""
         sets = self.risk_sets
         stop, entry = sets.slots - sets.first, sets.slots - sets.last - 0.5
-        model = PHReg(stop, columns, sets.event * 1, entry, sets.block, self.columns.offset, ties=self.ties)
+        model = PHReg(stop, columns, sets.event.astype(int), entry, sets.block, offset, ties=self.ties)
         estimate = start - np.linalg.solve(model.hessian(start), model.score(start))
         return estimate, -model.hessian(estimate)
 
-    def information(self) -> dict[str, Any]:
+    def information(self) -> dict[str, object]:
         reason = ", because ties are too heavy for Breslow's method" if self.ties_chosen else ""
         return super().information() | {"Ties Handling": self.ties.capitalize() + reason}
 
@@ -105,26 +144,23 @@ class CoxModel(HazardModel):
         return cox_kernel.partial_likelihood(self.risk_sets, design.weight[rows], design.freq[rows], "breslow").data
 
 
-def with_default_ties(design: Design, notes: Notes) -> CoxModel:
+def _unless_ties_are_heavy(model: Regression, breslow: CoxLikelihood) -> Regression:
     """Breslow's treatment, as in SAS, unless it moves an estimate materially from Efron's."""
-    breslow = CoxModel(design, "breslow", notes)
-    sets, columns = breslow.risk_sets, breslow.columns
-    weight, freq = design.weight[sets.rows], design.freq[sets.rows]
-    if not breslow.coefficients or sets.failing(freq).max() <= 1:
-        return breslow
-    ml, finite = breslow.ml, ~np.isin(breslow.coefficients, breslow.ml.infinite)
-    limit = MATERIAL_SHIFT * np.sqrt(np.diag(ml.covariance))
-    likelihood = cox_kernel.partial_likelihood(sets, weight, freq, "efron")
-    score = likelihood.evaluate(columns.offset + columns.matrix @ ml.x, np.empty(0), DERIVATIVES)[1][SCORE]
-    newton_step = ml.covariance @ (score @ columns.matrix)
+    design, sets, fixed = breslow.design, breslow.risk_sets, model.fixed
+    if not fixed.names or sets.failing(breslow.count).max() <= 1:
+        return model
+    ml = model.fixed_fit.ml
+    finite, limit = ~np.isin(fixed.names, ml.infinite), MATERIAL_SHIFT * ml.errors
+    kernel = cox_kernel.partial_likelihood(sets, design.weight[sets.rows], breslow.count, "efron")
+    score = kernel.evaluate(fixed.eta(ml.x), np.empty(0), DERIVATIVES)[1][SCORE]
+    newton_step = ml.covariance @ (score @ fixed.columns.matrix)
     if not (np.abs(newton_step) > limit / 2)[finite].any():  # This spares most data a second fit.
-        return breslow
-    efron = CoxModel(design, "efron", notes, ties_chosen=True)
-    if not (moved := finite & (np.abs(efron.ml.x - ml.x) > limit)).any():
-        return breslow
-    names = listing(np.array(breslow.coefficients)[moved])
-    notes.add(
-        f"Ties are heavy, so Efron's method is used: Breslow's would move {names} by over half a standard error. "
-        "To choose for yourself, give family=families.Cox(ties=...)."
+        return model
+    efron = Regression.of(CoxLikelihood(design, "efron", model.notes, ties_chosen=True), model.notes, model.frailty)
+    if not (moved := finite & (np.abs(efron.fixed_fit.ml.x - ml.x) > limit)).any():
+        return model
+    model.notes.add(
+        f"Ties are heavy, so Efron's method is used: Breslow's would move {listing(np.array(fixed.names)[moved])} by "
+        "over half a standard error. To choose for yourself, give family=families.Cox(ties=...)."
     )
     return efron

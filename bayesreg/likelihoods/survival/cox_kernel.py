@@ -31,7 +31,7 @@ from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.jit import helper, inline, kernel
 from bayesreg.runtime.linalg import copy, dot, fill
 from bayesreg.runtime.vecmath import exp, log
-from bayesreg.targets.likelihood import SCORE, VALUE, WEIGHT, Data, Likelihood, compile_likelihood, pack
+from bayesreg.targets.likelihood import SCORE, VALUE, WEIGHT, CompiledLikelihood, Data, compile_likelihood, pack
 
 _WIDEST = 340.0
 """The largest log of a sum whose products and quotients with the others stay in range."""
@@ -39,7 +39,7 @@ _SLOT, _ROW_CUTS, _SLOT_CUTS, _PIECE_ROW, _PIECE_CELL, _CHAIN_CUTS, _CELL_SLOT =
 """The parts of the index, after the three that describe the tied times."""
 
 
-def partial_likelihood(sets: RiskSets, weight: Floats, freq: Floats, method: str) -> Likelihood:
+def partial_likelihood(sets: RiskSets, weight: Floats, freq: Floats, method: str) -> CompiledLikelihood:
     """`weight` and `freq` have an entry for each of `sets.rows`."""
     count, deaths = sets.failing(freq), sets.failing(weight * freq)
     tied = (count > 1) & (method != "breslow")
@@ -58,7 +58,7 @@ def partial_likelihood(sets: RiskSets, weight: Floats, freq: Floats, method: str
     correction = {"efron": ties.efron, "exact": ties.exact}[method] if tied.any() else ties.breslow
     extra = (0 if nested else 2 + len(chains.slot) / len(freq)) + (100 * leaving.sum() + 8 * len(slot)) / len(freq)
     scratch = SCRATCH_ROWS, max(len(chains.slot), ties.MOST_NODES if leaving.any() else 0)
-    return Likelihood(
+    return CompiledLikelihood(
         functools.partial(compiled, correction), data, len(freq), log_concave=True, scratch=scratch, cost=2.0 + extra
     )
 

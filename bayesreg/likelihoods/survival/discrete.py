@@ -16,7 +16,7 @@ from bayesreg.runtime.arrays import Floats
 from bayesreg.runtime.jit import helper
 from bayesreg.runtime.linalg import copy, dot, fill
 from bayesreg.runtime.vecmath import exp, log
-from bayesreg.targets.likelihood import SCORE, VALUE, WEIGHT, Data, Likelihood, compile_likelihood, pack
+from bayesreg.targets.likelihood import SCORE, VALUE, WEIGHT, CompiledLikelihood, Data, compile_likelihood, pack
 
 MOST_STEPS = 50_000_000
 """Rows at risk times tied failures, summed over the passes."""
@@ -27,7 +27,7 @@ _EVENT = 0
 _RISK, _RATIO, _SUM, _CHOSEN = range(2, 6)
 
 
-def discrete_likelihood(sets: RiskSets, freq: Floats) -> Likelihood:
+def discrete_likelihood(sets: RiskSets, freq: Floats) -> CompiledLikelihood:
     """A pass starts wherever a row leaves the risk sets, and lists the rows in the order in which they join."""
     count, repeats = sets.failing(freq).astype(np.int64), freq.astype(np.int64)
     ends = np.unique(sets.last)
@@ -54,7 +54,7 @@ def discrete_likelihood(sets: RiskSets, freq: Floats) -> Likelihood:
     data = pack([freq * sets.event], joined(member, failures, cuts, depth))
     scratch = _CHOSEN + 1, int((np.diff(cuts) * depth).max()) + 1
     cost = (0.5 * steps + 8 * len(member)) / len(freq)
-    return Likelihood(_compiled, data, len(freq), log_concave=True, scratch=scratch, cost=cost)
+    return CompiledLikelihood(_compiled, data, len(freq), log_concave=True, scratch=scratch, cost=cost)
 
 
 @helper

@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from bayesreg.errors import ModelError, unknown
-from bayesreg.priors import ARGamma, Gamma, Improper, Mixture, Normal, Uniform
+from bayesreg.errors import ModelError, Notes, unknown
+from bayesreg.likelihoods.survival.piecewise_distribution import PiecewiseDistribution
+from bayesreg.priors import ARGamma, Gamma, Improper, Normal, Prior, Uniform
 from bayesreg.priors.coefficients import Coefficients, choose
 from bayesreg.priors.joint import Assignment, JointPrior, positive_prior
-from bayesreg.runtime.arrays import Bools
-
-if TYPE_CHECKING:
-    from bayesreg.likelihoods.survival.piecewise import PiecewiseModel
+from bayesreg.runtime.arrays import Bools, Floats
 
 _NAMED = {
     "improper": Improper, "uniform": Uniform, "gamma": Gamma, "argamma": ARGamma, "normal": Normal, "lognormal": Normal
@@ -22,27 +20,28 @@ _LEAST_SHAPE = 0.01
 """A gamma prior with a smaller shape has much of its mass below the smallest double."""
 
 
-def assign(model: PiecewiseModel, given: Any) -> list[Assignment]:
-    """A normal prior is on the log hazards, and any other on the hazards. Those given none get 1 / hazard."""
-    entries = given.items() if isinstance(given, Mapping) else [] if given is None else [(None, given)]
-    found = [a for name, prior in entries for a in _assign(model, prior, model.hazards if name is None else [name])]
-    taken, p = {j for a in found for j in a.indices}, len(model.coefficients)
-    found += [Assignment((j,), Improper(), stated=False) for j in range(len(model.hazards)) if j not in taken]
-    return [replace(a, indices=tuple(p + j for j in a.indices), by=p + a.by if a.by >= 0 else -1) for a in found]
+def assign(model: PiecewiseDistribution, first: int, notes: Notes, given: object) -> list[Assignment]:
+    """A normal prior is on the log hazards, and any other on the hazards. `first` is the first hazard's place."""
+    found: list[Assignment] = []
+    for name, prior in given.items() if isinstance(given, Mapping) else [(None, given)]:
+        found += _assign(model, prior, model.hazards if name is None else [name], notes)
+    return [
+        replace(a, indices=tuple(first + j for j in a.indices), by=first + a.by if a.by >= 0 else -1) for a in found
+    ]
 
 
-def _assign(model: PiecewiseModel, prior: Any, names: list[str]) -> Iterator[Assignment]:
+def _assign(model: PiecewiseDistribution, prior: Any, names: list[str], notes: Notes) -> Iterator[Assignment]:
     if isinstance(prior, str):
         if prior.lower() not in _NAMED:
             raise unknown("hazardprior", prior, _NAMED)
         prior = _NAMED[prior.lower()]()
-    parts = prior.priors if isinstance(prior, Mixture) else [prior]
+    parts = prior.parts if isinstance(prior, Prior) else ()
     normals = [part for part in parts if isinstance(part, Normal)]
     labels = [name for part in normals for name in part.names or ()]
     for name in (*names, *labels):
         if name not in model.hazards:
             raise unknown("hazard in hazardprior:", name, model.hazards)
-    if any(getattr(part, "on", None) for part in parts) or any(part.relvar or part.conditional for part in normals):
+    if any(part.on for part in parts) or any(part.relvar or part.conditional for part in normals):
         raise ModelError("hazardprior takes no on=, relvar= or conditional=. A Normal prior is on the log hazards.")
     if 0 < len(normals) < len(parts):
         raise ModelError(
@@ -51,7 +50,7 @@ def _assign(model: PiecewiseModel, prior: Any, names: list[str]) -> Iterator[Ass
     places = [model.hazards.index(name) for name in names]
     if normals:
         logs = Coefficients(names, np.eye(len(names)), lambda: np.ones(len(names)))
-        for a in choose(prior, logs, model.notes).assignments:
+        for a in choose(prior, logs, notes).assignments:
             yield replace(a, indices=tuple(places[j] for j in a.indices), on_log=True, label="on the log hazard")
     elif isinstance(prior, ARGamma):
         for j in places:
@@ -68,9 +67,9 @@ def held(prior: JointPrior) -> Bools:
     return np.array([a is not None and a.prior.proper and min(a.tails) >= _LEAST_SHAPE for a in own])
 
 
-def check(model: PiecewiseModel, prior: JointPrior) -> None:
+def check(model: PiecewiseDistribution, deaths: Floats, prior: JointPrior) -> None:
     p = prior.coefficients
-    if (empty := (model.deaths == 0) & ~held(prior)).any():
+    if (empty := (deaths == 0) & ~held(prior)).any():
         raise ModelError(
             f"There is no event in the interval of {model.describe(empty)}. An empty interval has no posterior under "
             f"an improper hazardprior, or a usable one under a gamma with a shape below {_LEAST_SHAPE}. Remove a cut "

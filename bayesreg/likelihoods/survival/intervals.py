@@ -1,13 +1,15 @@
 """The intervals of a piecewise exponential model, each closed below and open above, as in SAS."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesreg.errors import ModelError, Notes
 from bayesreg.likelihoods.survival.times import Times, without_rounding
+from bayesreg.runtime.arguments import whole_number
 from bayesreg.runtime.arrays import Floats, Ints
 
 MOST_HAZARDS = 500
@@ -48,7 +50,7 @@ class Intervals:
         )
         return np.asarray(np.searchsorted(own, asked, "right") - 1)
 
-    def exposure(self, start: Any, stop: Any, strata: Any) -> Floats:
+    def exposure(self, start: ArrayLike, stop: ArrayLike, strata: ArrayLike) -> Floats:
         """A row for each interval, with the time that each column spends in it."""
         span = np.minimum(self.upper[:, None], stop) - np.maximum(self.lower[:, None], start)
         return np.where((self.stratum[:, None] == strata) & (span > 0), span, 0.0)
@@ -65,3 +67,13 @@ def default_cuts(event_times: Floats, freq: Floats, intervals: int) -> Floats:
         cuts.append((values[k] + values[k + 1]) / 2)
         used = passed[k]
     return np.array(cuts, float)
+
+
+def read_cuts(given: int | Sequence[float]) -> int | tuple[float, ...]:
+    """A number of intervals, or the cut points."""
+    cuts = np.asarray(given)
+    if cuts.ndim == 0:
+        return whole_number(given, "The number of intervals", 1)
+    if cuts.ndim > 1 or cuts.dtype.kind not in "fiu" or not (np.diff(cuts * 1.0) > 0).all() or not (cuts >= 0).all():
+        raise ModelError(f"Cut points must be times in increasing order, none negative, not {given!r}.")
+    return tuple(float(cut) for cut in cuts if 0 < cut < np.inf)

@@ -81,7 +81,7 @@ LOGISTIC = Law(
 GENGAMMA = Law("gengamma", gengamma.density, gengamma.tails, gengamma.draw, gengamma.log_moment)
 
 
-class Distribution(NamedTuple):
+class LocationScale(NamedTuple):
     """The response, or its log if `logged`, is the predictor plus `Scale` times a variable that has the `law`."""
 
     label: str
@@ -91,11 +91,11 @@ class Distribution(NamedTuple):
 
 
 DISTRIBUTIONS = {
-    "weibull": Distribution("Weibull", EXTREME),
-    "exponential": Distribution("Exponential", EXTREME, auxiliaries=()),
-    "lognormal": Distribution("Lognormal", NORMAL),
-    "loglogistic": Distribution("Log-Logistic", LOGISTIC),
-    "gengamma": Distribution("Generalised Gamma", GENGAMMA, auxiliaries=("Scale", "Shape")),
-    "normal": Distribution("Normal", NORMAL, logged=False),
-    "logistic": Distribution("Logistic", LOGISTIC, logged=False),
+    "weibull": LocationScale("Weibull", EXTREME),
+    "exponential": LocationScale("Exponential", EXTREME, auxiliaries=()),
+    "lognormal": LocationScale("Lognormal", NORMAL),
+    "loglogistic": LocationScale("Log-Logistic", LOGISTIC),
+    "gengamma": LocationScale("Generalised Gamma", GENGAMMA, auxiliaries=("Scale", "Shape")),
+    "normal": LocationScale("Normal", NORMAL, logged=False),
+    "logistic": LocationScale("Logistic", LOGISTIC, logged=False),
 }

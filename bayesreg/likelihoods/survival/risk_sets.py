@@ -119,7 +119,7 @@ class RiskSets:
         slot = anchor + np.where(backward, distance, -distance)
         return Chains(np.append(one, two), stops[key] - length, np.append(0, stops[longest > 0]), slot)
 
-    def open_space(self, matrix: Floats, limits: Floats, level_ties: bool) -> Floats:
+    def recession_directions(self, matrix: Floats, limits: Floats, level_ties: bool) -> Floats:
         """Spans the directions of the coefficients in which no row outranks one that fails while it is at risk.
 
         With `level_ties`, rows that fail together must also stay level with each other. There are too many pairs to
@@ -149,4 +149,4 @@ class RiskSets:
             limits,
         ]
         level = pairs(events, leader[self.first[events]]) if level_ties else matrix[:0]
-        return existence.open_space(np.vstack(rising), level, broken)
+        return existence.recession_directions(np.vstack(rising), level, broken)

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.likelihoods.survival import cox_kernel
-from bayesreg.likelihoods.survival.cox import CoxModel
-from bayesreg.runtime.arrays import Floats
+from bayesreg.likelihoods.survival.cox import CoxLikelihood
+from bayesreg.runtime.arrays import Floats, Ints
 
 
 class Schoenfeld:
@@ -15,16 +15,16 @@ class Schoenfeld:
     a tied event gets Efron's average over its risk sets.
     """
 
-    def __init__(self, model: CoxModel, eta: Floats) -> None:
-        design, sets = model.design, model.risk_sets
-        self._sets, self._data = sets, model.summing
-        x, eta = design.matrix[sets.rows][:, model.kept], eta[sets.rows]
+    def __init__(self, cox: CoxLikelihood, kept: Ints, eta: Floats) -> None:
+        design, sets = cox.design, cox.risk_sets
+        self._sets, self._data = sets, cox.summing
+        x, eta = design.matrix[sets.rows][:, kept], eta[sets.rows]
         weight = (design.weight * design.freq)[sets.rows]
         self._x = (x - x.mean(axis=0)).T
         self._risk = weight * np.exp(eta - pd.Series(eta).groupby(sets.block).transform("max").to_numpy())
 
         # A mean within a risk set is the sum over those at risk, and that over those who fail, each times a factor.
-        count = np.ones(sets.slots) if model.ties == "breslow" else sets.failing(design.freq[sets.rows])
+        count = np.ones(sets.slots) if cox.ties == "breslow" else sets.failing(design.freq[sets.rows])
         slot = np.repeat(np.arange(sets.slots), count.astype(int))
         gone = (np.arange(len(slot)) - np.searchsorted(slot, slot)) / count[slot]
         total, failing = self._sums(np.ones((1, len(eta))))[:, 0]

@@ -9,19 +9,12 @@ from bayesreg.design import Design, Rows
 from bayesreg.design.columns import as_levels, as_numbers, find_level
 from bayesreg.design.expressions import evaluate, names_in
 from bayesreg.errors import ModelError, Notes, listing
-from bayesreg.runtime.arrays import Bools, Floats, Ints
+from bayesreg.model.likelihood import Outcome
+from bayesreg.runtime.arrays import Bools, Floats, Ints, Part
 
 _ROUNDING = 1e-9
 """The relative error that a time can have from being worked out as the difference of two larger numbers."""
 _LAST_DIGITS = 1e-15
-
-
-class Bounds(NamedTuple):
-    """Each row's time is between `lower` and `upper`, and was known beforehand to exceed `entry`."""
-
-    lower: Floats
-    upper: Floats
-    entry: Floats
 
 
 class Times(NamedTuple):
@@ -32,8 +25,8 @@ class Times(NamedTuple):
     event: Bools
 
     @property
-    def bounds(self) -> Bounds:
-        return Bounds(self.stop, np.where(self.event, self.stop, np.inf), self.start)
+    def outcome(self) -> Outcome:
+        return Outcome(self.stop, np.where(self.event, self.stop, np.inf), self.start)
 
 
 class Stretches(NamedTuple):
@@ -84,7 +77,7 @@ def read_times(design: Design, notes: Notes, model: str, signed: bool = False) -
     return Times(start, stop, event)
 
 
-def read_intervals(design: Design, signed: bool) -> Bounds:
+def read_intervals(design: Design, signed: bool) -> Outcome:
     """The response `Interval(lower, upper)`. Unless it is `signed`, a lower bound of 0 is open."""
     names = design.left.parts
     lower, upper = design.numbers("lower", finite=False), design.numbers("upper", finite=False)
@@ -100,10 +93,10 @@ def read_intervals(design: Design, signed: bool) -> Bounds:
     design.require(both[0] <= both[1], f"{names['lower']} must be at most {names['upper']}", lower)
     if not finite[0].any():
         raise ModelError("There are no events with a known time or interval: every row is left-censored.")
-    return Bounds(both[0], both[1], np.full(design.size, -np.inf))
+    return Outcome(both[0], both[1], np.full(design.size, -np.inf))
 
 
-def read_entries(design: Design, rows: Rows, part: slice | Ints) -> Floats:
+def read_entries(design: Design, rows: Rows, part: Part) -> Floats:
     """The start of each of these rows. It is -inf if the response has none, or the rows lack its columns."""
     text, labels = design.left.parts.get("start"), rows.labels[part]
     names = [name.text for name in names_in(text) if name.text in design.columns] if text else []

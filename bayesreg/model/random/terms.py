@@ -1,13 +1,13 @@
 """From a formula's random terms to factors and their parameters."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from bayesreg.design import Group
 from bayesreg.errors import ModelError, listing
 from bayesreg.model import existence
+from bayesreg.model.random.effects import Correlation, RandomEffects
 from bayesreg.priors.joint import Parameter
 from bayesreg.runtime.arrays import Ints
 from bayesreg.targets.columns import triangle
@@ -17,26 +17,7 @@ MOST_EFFECTS = 30
 """For each level of one group."""
 
 
-class Correlation(NamedTuple):
-    """Between two effects of a factor, in a term of `size` effects that starts with the factor's effect `first`."""
-
-    name: str
-    factor: str
-    row: int
-    column: int
-    first: int
-    size: int
-
-
-class Terms(NamedTuple):
-    factors: list[Factor]
-    """From the fewest levels to the most, which is the order of the effects in a draw."""
-    parameters: list[Parameter]
-    """In the formula's order: the SDs, then the correlations. A draw holds the latter as partial correlations."""
-    correlations: list[Correlation]
-
-
-def read(groups: Sequence[Group], rows: Ints, first: int, gamma: int) -> Terms:
+def read(groups: Sequence[Group], rows: Ints, first: int, gamma: int) -> RandomEffects:
     """Terms with one group make one factor. `rows` are the design rows used, and `first` the first SD's place."""
     by_name: dict[str, list[Group]] = {}
     for group in groups:
@@ -66,7 +47,7 @@ def read(groups: Sequence[Group], rows: Ints, first: int, gamma: int) -> Terms:
         _check_factor(factor, factors)
         factors.append(factor)
         start += factor.size
-    return Terms(factors, parameters, correlations)
+    return RandomEffects(first, tuple(parameters), factors, correlations)
 
 
 def _check_names(name: str, terms: Sequence[Group], effects: list[str]) -> None:

@@ -21,12 +21,13 @@ class Exports:
     _provenance: Mapping[str, str] | None = None
     """That of the fit which was saved, if this result was loaded."""
 
-    def save(self: Any, path: FilePath) -> None:
+    def save(self: Any, path: FilePath, *, data: bool = True) -> None:
         """Write one file from which `bayesreg.load` gives the same tables, draws and predictions.
 
-        It holds the data columns that the model uses, so it is as confidential as they are.
+        It holds the data columns that the model uses, so it is as confidential as they are. With `data=False`
+        it holds no rows: once loaded it has its tables and draws, and predicts new rows.
         """
-        save(self, check_writable(path, inputs=self._inputs))
+        save(self, check_writable(path, inputs=self._inputs), data)
 
     def to_html(self: Any, path: FilePath, extra: Mapping[str, Any] | None = None, *, title: str | None = None) -> None:
         """Write the report, with its plots, as one page. `extra` maps titles to further tables, figures or text."""

@@ -21,7 +21,7 @@ from bayesreg.design.columns import BLANK, clean, is_flag
 from bayesreg.design.expressions import Context, plain_name
 from bayesreg.design.transforms import State
 from bayesreg.design.usable import usable_rows
-from bayesreg.errors import ModelError, listing
+from bayesreg.errors import ModelError, Notes, listing
 from bayesreg.model.base import Model
 from bayesreg.options import Options
 from bayesreg.runtime.arrays import Floats
@@ -63,14 +63,16 @@ def upgrade(spec: Spec) -> tuple[Iterator[Spec], list[str]]:
 
 
 def run(saved: Mapping[str, Any], options: Options) -> dict[str, Any]:
-    """A run had no seed of its own."""
-    return {**saved, "seed": options.seed}
+    """A run had no seed of its own, and named its sampler only as it was printed."""
+    ids = {"Conjugate": "conjugate", "Gamerman": "gamerman", "ARS": "ars", "Independent": "im", "Gibbs": "memberships"}
+    sampler = next((id for name, id in ids.items() if saved["algorithm"].startswith(name)), "hmc")
+    return {**saved, "seed": options.seed, "sampler": sampler}
 
 
 def mistakes(model: Model, options: Options | None) -> list[str]:
     """Why this release would not fit the model."""
     try:
-        model.refuse_mistakes(options)
+        model.with_notes(Notes(quiet=True)).for_options(options)
     except ModelError as error:
         return [str(error)]
     return []

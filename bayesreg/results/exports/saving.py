@@ -12,7 +12,9 @@ from bayesreg.design.expressions import syntax_tree
 from bayesreg.errors import ModelError, warn
 from bayesreg.inference.analysis import Request
 from bayesreg.io.output import FilePath
+from bayesreg.likelihoods.normal_means import NormalMeans
 from bayesreg.model.base import Model
+from bayesreg.model.without_rows import WithoutRows
 from bayesreg.options import Options
 from bayesreg.results.exports import archive
 from bayesreg.results.exports.provenance import provenance
@@ -20,10 +22,12 @@ from bayesreg.results.exports.vetting import Vetter, describe_scope
 from bayesreg.runtime.arrays import Ints
 
 ARGUMENTS = ("source", "weight", "freq", "se", "event", "ref")
-RUN = ("algorithm", "independent", "initial", "iterations", "acceptance", "divergences", "reason", "seed")
+RUN = ("algorithm", "independent", "initial", "iterations", "acceptance", "divergences", "reason", "seed", "sampler")
 
 
-def save(result: Any, path: FilePath) -> None:
+def save(result: Any, path: FilePath, data: bool = True) -> None:
+    if not isinstance(data, bool):
+        raise ModelError(f"data= takes True or False, not a {type(data).__name__}.")
     verdict = result.verdict  # It may add a note.
     report = {
         "tables": dict(result.tables),
@@ -37,11 +41,11 @@ def save(result: Any, path: FilePath) -> None:
         "tail_indices": {} if result._draws is None else result._tail_indices,
         "provenance": provenance(result),
     }
-    model = _describe(result, result.request) if getattr(result, "request", None) else None
-    archive.write(path, {"report": report, "has_model": model is not None, "model": model})
+    model = _describe(result, result.request, data) if getattr(result, "request", None) else None
+    archive.write(path, {"report": report, "has_model": model is not None and (data or "without rows"), "model": model})
 
 
-def _describe(result: Any, request: Request) -> dict[str, Any]:
+def _describe(result: Any, request: Request, data: bool) -> dict[str, Any]:
     spec, posterior = request.spec, result._posterior
     scope = describe_scope(spec.scope)
     try:
@@ -51,19 +55,27 @@ def _describe(result: Any, request: Request) -> dict[str, Any]:
     design = result.model.design
     encoding = _without_unused_levels(design, opaque=bool(scope["own"]))
     positions = spec.origin.positions[design.positions] if spec.origin else design.positions
-    point = posterior.run.x[-1] if posterior else result.model.ml.x
     described = {
         "formula": spec.text,
         "dot": [name.text for name in spec.formula.right_names if name.role == "column"],
         "encoding": encoding.to_plain(),
-        "data": _rows_used(design, encoding, positions),
-        "origin": {"positions": positions if design.dropped else None, "dropped": design.dropped},
         "scope": scope,
         "arguments": {name: getattr(spec, name) for name in ARGUMENTS},
         "family": request.family,
         "link": request.link,
-        "check": [parameter_names(result.model), point, result.model.loglike(point)],
     }
+    if data:
+        point = posterior.run.x[-1] if posterior else result.model.ml.x
+        described |= {
+            "data": _rows_used(design, encoding, positions),
+            "origin": {"positions": positions if design.dropped else None, "dropped": design.dropped},
+            "keep": result.model.keep,
+            "check": [parameter_names(result.model), point, result.model.loglike(point)],
+        }
+    elif isinstance(request.family, NormalMeans):
+        raise ModelError("The table NormalMeans holds the data, so this result cannot be saved with data=False.")
+    elif posterior:
+        described["without_rows"] = WithoutRows.to_plain(result.model, posterior.prior)
     if posterior:
         run = posterior.run
         described["options"] = settled(posterior.options)
@@ -111,7 +123,7 @@ def parameter_names(model: Model) -> list[str]:
 def settled(options: Options) -> dict[str, Any]:
     """The block with its defaults written out, since a later release may have others. It names no file."""
     settings = {field.name: getattr(options, field.name) for field in dataclasses.fields(options)}
-    left_out = ("given", "tables", "outpost")
+    left_out = ("given", "tables", "outpost", "fastest")
     return {k: v for k, v in settings.items() if k not in left_out and v is not None} | dataclasses.asdict(
         options.tables
     )

@@ -13,7 +13,7 @@ from bayesreg.runtime.jit import pointer
 from bayesreg.targets.base import Target
 from bayesreg.targets.dense_kernels import Predictor
 from bayesreg.targets.grouped import kernels
-from bayesreg.targets.likelihood import Likelihood
+from bayesreg.targets.likelihood import CompiledLikelihood
 
 _density: list[Any] = []
 
@@ -22,7 +22,7 @@ _density: list[Any] = []
 class GroupedTarget(Target):
     """See `kernels` for the coordinates."""
 
-    likelihood: Likelihood
+    likelihood: CompiledLikelihood
     prior: JointPrior
     predictor: Predictor
     to_basis: Floats

@@ -11,7 +11,7 @@ import numpy as np
 from bayesreg.model.random.marginal.effects import Effects
 from bayesreg.model.random.marginal.elimination import Plan, Precision, inverse_roots
 from bayesreg.runtime.arrays import Floats, Ints
-from bayesreg.targets.likelihood import DERIVATIVES, SCORE, WEIGHT, Likelihood
+from bayesreg.targets.likelihood import DERIVATIVES, SCORE, WEIGHT, CompiledLikelihood
 
 STEP = 2.0**-7
 """Of a five-point difference, in the predictor's units. Its error, STEP**4 / 30, is near that of rounding."""
@@ -31,7 +31,7 @@ class Derivatives(NamedTuple):
 class Point:
     """A likelihood at some predictors and auxiliaries."""
 
-    def __init__(self, likelihood: Likelihood, unit: float, eta: Floats, aux: Floats) -> None:
+    def __init__(self, likelihood: CompiledLikelihood, unit: float, eta: Floats, aux: Floats) -> None:
         self.likelihood, self.unit, self.eta, self.aux = likelihood, unit, eta, aux
         self.value, out, self.aux_score = likelihood.evaluate(eta, aux, DERIVATIVES)
         self.score, self.working_weight = out[SCORE], out[WEIGHT]

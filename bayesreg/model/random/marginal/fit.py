@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesreg.model.least_squares import NormalRows
 from bayesreg.model.random.marginal.coordinates import Coordinates
 from bayesreg.model.random.marginal.curvature import BlockCurvature, Point, RowCurvature
 from bayesreg.model.random.marginal.effects import Effects
@@ -17,7 +18,6 @@ from bayesreg.model.random.marginal.integrals import (
     Integral,
     LaplaceIntegral,
     NormalIntegral,
-    NormalRows,
 )
 from bayesreg.model.random.marginal.search import NO_LOSS, Maximum, Search
 from bayesreg.priors.joint import Parameter
@@ -25,7 +25,7 @@ from bayesreg.runtime.arrays import Bools, Floats
 from bayesreg.runtime.parallel import one_blas_thread
 from bayesreg.targets.columns import Columns, invert_upper
 from bayesreg.targets.grouped.factors import Factor
-from bayesreg.targets.likelihood import Likelihood
+from bayesreg.targets.likelihood import CompiledLikelihood
 
 MOST_CROSSED = 5_000
 """Effects outside the largest crossed factor. They share a dense matrix, and the time grows as their cube."""
@@ -58,7 +58,7 @@ class MarginalFit(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    likelihood: Likelihood
+    likelihood: CompiledLikelihood
     columns: Columns
     auxiliaries: Sequence[Parameter]
     """The likelihood's own."""

@@ -6,12 +6,13 @@ from typing import NamedTuple, Protocol
 import numpy as np
 from scipy import special
 
+from bayesreg.model.least_squares import NormalRows
 from bayesreg.model.random.marginal.curvature import Curvature, Point
 from bayesreg.model.random.marginal.effects import Effects
 from bayesreg.model.random.marginal.elimination import Plan, Precision
 from bayesreg.runtime.arrays import Floats
 from bayesreg.targets.columns import Columns, invert_upper
-from bayesreg.targets.likelihood import Likelihood
+from bayesreg.targets.likelihood import CompiledLikelihood
 
 AT_MODE = 1e-17
 """The Newton decrement at which the effects are at their mode. Differences of the gradient need it this small."""
@@ -49,17 +50,6 @@ class Integral(Protocol):
     def move_to_higher_modes(self, values: Values) -> bool:
         """Whether the effects have a higher mode than the one in use. If so, it is used from now on."""
         return False
-
-
-class NormalRows(NamedTuple):
-    """A normal response with the identity link. A row may pool observations. Its variance is dispersion / weight."""
-
-    mean: Floats
-    weight: Floats
-    within: float
-    """The weighted sum of squares about the rows' means."""
-    observations: float
-    constant: float
 
 
 class NormalIntegral(Integral):
@@ -124,7 +114,7 @@ class LaplaceIntegral(Integral):
     """The effects' conditional distribution is taken as normal about its mode. Each search starts from the last."""
 
     def __init__(
-        self, likelihood: Likelihood, unit: float, columns: Columns, effects: Effects, curving: Curving
+        self, likelihood: CompiledLikelihood, unit: float, columns: Columns, effects: Effects, curving: Curving
     ) -> None:
         self.likelihood, self.unit, self.columns, self.effects = likelihood, unit, columns, effects
         self.curving = curving
@@ -255,7 +245,13 @@ class GammaFrailtyIntegral(LaplaceIntegral):
     """
 
     def __init__(
-        self, likelihood: Likelihood, unit: float, columns: Columns, effects: Effects, curving: Curving, events: Floats
+        self,
+        likelihood: CompiledLikelihood,
+        unit: float,
+        columns: Columns,
+        effects: Effects,
+        curving: Curving,
+        events: Floats,
     ) -> None:
         super().__init__(likelihood, unit, columns, effects, curving)
         self.events = events

@@ -1,0 +1,55 @@
+"""Coefficients that the data leave without limit, and whether a prior holds them."""
+
+import numpy as np
+
+from bayesreg.errors import ModelError, listing
+from bayesreg.model import heavy_tails
+from bayesreg.model.fixed import FixedEffects
+from bayesreg.model.likelihood import FixedFit, Likelihood
+from bayesreg.priors.joint import JointPrior
+from bayesreg.runtime.arrays import Bools, Floats
+
+
+def recession_cone(
+    likelihood: Likelihood, fixed: FixedEffects, free: Bools, bounds: Floats | None = None
+) -> tuple[Bools, int]:
+    """Which `free` coefficients can go to infinity with no fall in the likelihood, and in how many dimensions."""
+    moving = np.zeros(len(free), bool)
+    if not free.any():
+        return moving, 0
+    side = np.zeros(len(free)) if bounds is None else np.isfinite(bounds[0]).astype(float) - np.isfinite(bounds[1])
+    limits = np.diag(side * np.linalg.norm(fixed.columns.root, axis=0))[free & (side != 0)][:, free]
+    directions = likelihood.recession_directions(fixed.columns.matrix[:, free], limits)
+    moving[free] = directions.any(axis=1)
+    return moving, directions.shape[1]
+
+
+def unbounded(likelihood: Likelihood, fit: FixedFit, prior: JointPrior) -> list[str]:
+    """The coefficients that neither the data nor this prior keep finite."""
+    flat = prior.improper[: fit.p]
+    if prior.jeffreys or not (fit.ml.infinite and flat.any()):
+        return []
+    moving, _ = recession_cone(likelihood, fit.fixed, flat, prior.bounds[:, : fit.p])
+    if not moving.any():
+        moving = flat & (_moment_orders(likelihood, fit, prior, 0) <= 0)
+    return likelihood.still_unbounded([fit.fixed.names[j] for j in np.flatnonzero(moving)], prior, fit.fixed)
+
+
+def no_posterior(likelihood: Likelihood, names: list[str]) -> ModelError:
+    return ModelError(
+        f"There is no posterior under a uniform prior for {listing(names)}: {likelihood.separation}, so the likelihood "
+        f"does not fall off. Give a proper prior, such as coeffprior={{{names[0]!r}: priors.Normal(sd=2)}}."
+    )
+
+
+def tail_indices(likelihood: Likelihood, fit: FixedFit, prior: JointPrior) -> dict[str, float]:
+    """Along a direction of recession, the posterior has the prior's tail."""
+    heavy = any(a.tails[1] < np.inf for a in prior.assignments if a.indices[0] < fit.p)
+    if not (heavy and fit.ml.infinite) or fit.fixed.copies:
+        return {}
+    return {name: k for name, k in zip(fit.fixed.names, _moment_orders(likelihood, fit, prior, 2)) if k < np.inf}
+
+
+def _moment_orders(likelihood: Likelihood, fit: FixedFit, prior: JointPrior, up_to: float) -> Floats:
+    bounds, among = prior.bounds[:, : fit.p], np.isin(fit.fixed.names, fit.ml.infinite)
+    return heavy_tails.orders(prior, among, lambda free: recession_cone(likelihood, fit.fixed, free, bounds), up_to)
