@@ -3,6 +3,7 @@
 Each name is imported on first use, so a program pays only for what it calls.
 """
 
+from bayesreg.runtime.version import __version__
 lazy from bayesreg import datasets, families, priors, sensitivity
 lazy from bayesreg.api.compare import compare
 lazy from bayesreg.api.fit import fit
@@ -12,14 +13,13 @@ lazy from bayesreg.api.normal_means import normal_means
 lazy from bayesreg.api.proportion import proportion
 lazy from bayesreg.api.ranks import ranks
 lazy from bayesreg.api.simulation.run import simulate
+lazy from bayesreg.api.summarize import prob, summarize
 lazy from bayesreg.errors import ModelError, ModelWarning
 lazy from bayesreg.io.reading import read_data
 lazy from bayesreg.results.by_groups import ByGroups
 lazy from bayesreg.results.exports.coda import read_coda
 lazy from bayesreg.results.result import Result
-lazy from bayesreg.results.summary import Summary, prob, summarize
-
-__version__ = "0.1.0"
+lazy from bayesreg.results.summary import Summary
 
 __all__ = [
     "ByGroups",
@@ -27,6 +27,7 @@ __all__ = [
     "ModelWarning",
     "Result",
     "Summary",
+    "__version__",
     "compare",
     "datasets",
     "families",

@@ -10,7 +10,8 @@ from scipy import optimize, special, stats
 
 from bayesreg import ModelError, ModelWarning, datasets, fit
 from bayesreg.likelihoods import via_statsmodels
-from bayesreg.likelihoods.glm.statsmodels_fit import FAMILIES, glm_fitter
+from bayesreg.likelihoods.glm.statsmodels_fit import FAMILIES as IN_STATSMODELS
+from bayesreg.likelihoods.glm.statsmodels_fit import glm_fitter
 from bayesreg.model import links
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, WEIGHT
 
@@ -72,7 +73,7 @@ def test_likelihood_score_weight_and_information(family, link):
     np.testing.assert_allclose(errors, np.sqrt(np.diag(covariance)), rtol=2e-3)
 
 
-@pytest.mark.parametrize("family, link", [(f, link) for f, link in PAIRS if f in FAMILIES])
+@pytest.mark.parametrize("family, link", [(f, link) for f, link in PAIRS if f in IN_STATSMODELS])
 def test_the_table_is_the_answer_of_statsmodels(family, link):
     result = fitted(family, link, make_data(family, X))
     theirs = via_statsmodels.refit(

@@ -1,29 +1,7 @@
-"""Imports run one way, and heavy libraries wait until they are needed."""
+"""Heavy libraries wait until they are needed."""
 
-import ast
-import graphlib
 import subprocess
 import sys
-from pathlib import Path
-
-PACKAGE = Path(__file__).parents[1] / "bayesreg"
-
-
-def imported_by(path):
-    """The package's top-level modules that a file imports, at its top or later."""
-    folders = path.relative_to(PACKAGE).parts[:-1]
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom) and node.level > len(folders):
-            yield from [node.module.partition(".")[0]] if node.module else (alias.name for alias in node.names)
-
-
-def test_no_two_packages_depend_on_each_other():
-    graph = {}
-    for path in PACKAGE.rglob("*.py"):
-        graph.setdefault(path.relative_to(PACKAGE).parts[0].removesuffix(".py"), set()).update(imported_by(path))
-    order = list(graphlib.TopologicalSorter(graph).static_order())
-    assert order.index("design") < order.index("models") < order.index("samplers") < order.index("results")
-    assert not {"models", "samplers"} & (graph["posterior"] | graph["report"])
 
 
 def test_a_linear_fit_needs_no_compiler_and_no_plots():

@@ -8,8 +8,8 @@ import warnings
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
-from bayesreg import __version__
 from bayesreg.errors import ModelError, ModelWarning
+from bayesreg.runtime.version import __version__
 
 _EXAMPLES = """examples:
   bayesreg fit "y ~ logx1" surgery.csv --seed 1234

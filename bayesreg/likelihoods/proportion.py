@@ -34,7 +34,7 @@ class ProportionModel(Model):
                 [special.betaln(new.a, new.b) - special.betaln(old.a, old.b) for old, new in zip(parts, updated)]
             )
         with np.errstate(divide="ignore"):
-            masses = masses + np.log(getattr(self.before, "weights", 1.0))
+            masses = masses + np.log(_weights(self.before))
         self.log_evidence = float(special.logsumexp(masses))
         if self.log_evidence == -math.inf:
             raise ModelError(f"{events} events in {trials} trials are impossible at every value that the prior allows.")
@@ -95,7 +95,7 @@ class ProportionModel(Model):
         """The posterior's weights and parameters."""
         parts = self.after.parts
         a, b = np.array([(part.a, part.b) for part in parts], float).T
-        return np.array(getattr(self.after, "weights", [1.0])), a, b
+        return _weights(self.after), a, b
 
     def _quantile(self, share: float) -> float:
         if isinstance(self.after, Discrete):
@@ -164,6 +164,10 @@ class ProportionModel(Model):
             else {"Posterior": repr(self.after).replace(", lower=0, upper=1", "")}
         )
         return rows | {"Log Marginal Likelihood": self.log_evidence}
+
+
+def _weights(prior: Prior) -> Floats:
+    return np.array(prior.weights if isinstance(prior, Mixture | Discrete) else [1.0])
 
 
 def prior_of_p(given: Mapping[str, object]) -> object:

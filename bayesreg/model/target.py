@@ -7,8 +7,8 @@ import numpy as np
 from bayesreg.model.likelihood import FixedFit, Likelihood
 from bayesreg.model.random import conflict, priors
 from bayesreg.model.random.effects import RandomEffects
+from bayesreg.model.random.scale import grouped_start
 from bayesreg.priors.joint import JointPrior
-from bayesreg.runtime.arrays import Floats
 from bayesreg.targets.base import Target
 from bayesreg.targets.dense import DenseTarget
 from bayesreg.targets.grouped import antimodes
@@ -53,15 +53,3 @@ def grouped_target(likelihood: Likelihood, fit: FixedFit, random: RandomEffects,
         conflict.refuse_two_modes(variant, sides[0], lambda wide: whitened(wide)[0])
         parts += sides
     return SummedTarget(tuple(parts), prior) if len(parts) > 1 else parts[0]
-
-
-def grouped_start(likelihood: Likelihood, fit: FixedFit, random: RandomEffects) -> Floats:
-    """The parameters, with SDs that move the predictors by half a unit, or by less where the link has limits."""
-    x = np.append(fit.starts[0], np.zeros(len(random.parameters)))
-    for factor in random.factors:
-        root, used = priors.unit_root(likelihood, factor), factor.places >= 0
-        sds = np.linalg.norm(root, axis=1)
-        x[factor.places[used]] = (root @ root.T / sds / sds[:, None])[used]
-        x[np.diag(factor.places)] = sds / (8 if likelihood.kernel.walled else 2)
-        factor.make_partial(x)
-    return x

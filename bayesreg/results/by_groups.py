@@ -3,7 +3,7 @@
 import functools
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 
@@ -11,10 +11,8 @@ from bayesreg.errors import ModelError, Notes, unknown
 from bayesreg.posterior.queries import names_used
 from bayesreg.posterior.tables import Tables
 from bayesreg.report import html, text
+from bayesreg.results.summary import Summary
 from bayesreg.runtime import limits
-
-if TYPE_CHECKING:
-    from bayesreg.results.summary import Summary
 
 type Meanings = Mapping[Any, Mapping[str, str]]
 """By group and parameter, what the parameter is measured from, where that is not the same in every group."""

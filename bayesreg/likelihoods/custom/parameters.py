@@ -50,10 +50,10 @@ def _resolved(name: str, prior: Any) -> list[tuple[Prior, int]]:
     for part in parts:
         if isinstance(part, Discrete):
             raise ModelError(f"mcmc samples continuous parameters. Sum {name} out of the likelihood.")
-        special = part.on or getattr(part, "conditional", False) or getattr(part, "relvar", None)
+        special = part.on or (isinstance(part, Normal) and (part.conditional or part.relvar))
         if special or isinstance(part, Jeffreys | Zellner | ARGamma):
             raise ModelError(f"{part!r}, the prior for {name}, has a meaning only in a regression model.")
-        if part is not prior and not getattr(part, "scalar", True):
+        if part is not prior and isinstance(part, Normal) and not part.scalar:
             raise ModelError(f"A Mixture prior is for one number. For the vector {name}, give a list of them.")
     if not isinstance(prior, Normal) or prior.scalar:
         return [(prior, 1)]

@@ -12,6 +12,7 @@ lazy from scipy.sparse.linalg import lsmr
 from bayesreg.errors import ModelError, Notes, listing, unknown
 from bayesreg.model.likelihood import FixedFit, Likelihood, MayFitExactly, PriorReaders
 from bayesreg.model.random.effects import Correlation, RandomEffects
+from bayesreg.model.random.scale import unit_root
 from bayesreg.priors import Exponential, Gamma, InverseGamma
 from bayesreg.priors.base import ON
 from bayesreg.priors.groups import LKJ
@@ -143,14 +144,6 @@ def extended(
                     f"data say nothing about {prior.names[j]}. Drop the fixed term or the random one."
                 )
     return prior
-
-
-def unit_root(likelihood: Likelihood, factor: Factor) -> Floats:
-    """A root of the covariance with which a level's effects move its predictors by about one unit.
-
-    It does not depend on the columns' units and origins.
-    """
-    return likelihood.effect_unit * invert_upper(triangle(factor.matrix, likelihood.count / likelihood.count.sum()))
 
 
 def left_out_baselines(likelihood: Likelihood) -> Ints | None:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg import __version__
 from bayesreg.errors import ModelError, listing
 from bayesreg.posterior.draws import chain_order
+from bayesreg.runtime.version import __version__
 
 _SAMPLE = ("chain", "draw")
 

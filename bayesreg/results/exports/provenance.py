@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg import __version__
 from bayesreg.design.columns import clean
+from bayesreg.runtime.version import __version__
 
 
 def provenance(result: Any) -> dict[str, str]:

@@ -13,7 +13,7 @@ from bayesreg.model.likelihood import CountsEvents, FixedFit, Likelihood, MayBeN
 from bayesreg.model.ml_report import MLReport
 from bayesreg.model.random.effects import RandomEffects
 from bayesreg.model.random.marginal.fit import MarginalFit, NoFit, Problem, maximise
-from bayesreg.model.target import grouped_start
+from bayesreg.model.random.scale import grouped_start
 from bayesreg.priors.joint import JointPrior, Parameter
 from bayesreg.targets.grouped.factors import Factor
 
