@@ -30,7 +30,9 @@ class Design:
         self.left = spec.formula.left
         self._select_rows()
         self.weight, self.freq, self.se = (self._positive(role) for role in ("weight", "freq", "se"))
-        self.require(self.freq == np.round(self.freq), f"The frequency {spec.freq} must be a whole number", self.freq)
+        if spec.freq:
+            whole = self.freq == np.round(self.freq)
+            self.require(whole, f"The frequency {spec.freq} must be a whole number", self.freq)
         context = self._context
         if spec.encoding:
             self._record, values = spec.encoding, spec.encoding.coding.values(context)
@@ -49,6 +51,18 @@ class Design:
         self.offset = self._record.offset(context)
         self.strata: Group | None = self._record.strata(context)
         self.groups = [self._record.group(number, context, known) for number, known in enumerate(codes)]
+
+    @classmethod
+    def without_rows(cls, spec: Spec) -> Design:
+        """It codes new rows by the spec's record, and has no fitted ones."""
+        design, record = object.__new__(cls), spec.encoding
+        assert record is not None
+        design.spec, design.left, design._record, design.coding = spec, spec.formula.left, record, record.coding
+        empty = record.no_rows(len(spec.formula.groups))
+        design.names, design.size, design.strata, design.groups = record.coding.names, 0, empty.strata, empty.groups
+        design.columns = {name: np.zeros(0) for name in record.columns}
+        design.patterns, design.pattern, design.offset = np.zeros((1, len(design.names))), np.zeros(1, int), np.zeros(1)
+        return design
 
     @functools.cached_property
     def encoding(self) -> Encoding:
@@ -78,7 +92,8 @@ class Design:
         new.pattern, new.offset = self.pattern[index], self.offset[index]
         new.response = {role: values[index] for role, values in self.response.items()}
         new.columns = {name: values[index] for name, values in self.columns.items()}
-        new.strata, new.groups = self.strata and self.strata.take(index), [group.take(index) for group in self.groups]
+        new.strata = self.strata.take(index) if self.strata else None
+        new.groups = [group.take(index) for group in self.groups]
         return new
 
     def evaluate(self, text: str, rows: Rows | None = None) -> Any:

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg import __version__
 from bayesreg.design.columns import clean
+from bayesreg.runtime.version import __version__
 
 
 def provenance(result: Any) -> dict[str, str]:
     """A loaded result keeps that of the fit which was saved."""
-    if saved := vars(result).get("_provenance"):
-        return dict(saved)
+    if result._provenance:
+        return dict(result._provenance)
     rows = {}
     if request := getattr(result, "request", None):
         rows = {"Formula": request.spec.text, "Data SHA-256": data_hash(request.spec.data)}

@@ -11,14 +11,14 @@ from bayesreg.runtime.arrays import Floats
 from bayesreg.targets.base import Compiled, Target, compile_density
 from bayesreg.targets.dense_kernels import LinearPredictor
 from bayesreg.targets.grouped import blocks, kernels
-from bayesreg.targets.likelihood import Likelihood
+from bayesreg.targets.likelihood import CompiledLikelihood
 
 
 @dataclass(frozen=True)
 class GroupedTarget(Target):
     """See `kernels` for the coordinates."""
 
-    likelihood: Likelihood
+    likelihood: CompiledLikelihood
     prior: JointPrior
     predictor: LinearPredictor
     to_basis: Floats
