@@ -42,6 +42,31 @@ NO_MEAN_SHAPE, NO_SD_SHAPE = 0.8, 0.45
 LEAST_DRAWS_FOR_TAILS = 1000
 """With fewer, the 2% of draws in a tail cannot tell its shape."""
 
+# Which sampler runs by default
+
+SMALL_ROWS, SMALL_COEFFICIENTS = 1000, 12
+"""Up to this size a model gets SAS's own sampler, which is then fast enough."""
+WANTED_EFFICIENCY = 0.2
+"""The ESS per iteration at which no other sampler is tried. At the default length it is five times `LEAST_ESS`."""
+PASSABLE_ESS, STUCK_ESS = 1.5 * LEAST_ESS, 5
+"""The first passes the verdict with room to spare. At the second a chain hardly moves, and no last resort helps."""
+LEAST_JUDGED_DRAWS = 200
+"""The ESS of a shorter chain says nothing of its sampler."""
+FAIR_EFFICIENCY = 0.1
+"""Of independence steps. Below it the posterior is too far from normal for samplers that lean on them."""
+REPEATED_EFFICIENCY, MOST_INDEPENDENCE_STEPS = 0.5, 8
+"""An iteration takes enough independence steps for this efficiency. More than so many would cost as much as HMC."""
+MOST_PROPOSED_DIM = 300
+"""With more parameters, a pilot run of independence proposals is not worth its time."""
+ARS_NANOSECONDS = 3e5
+"""The most that a gradient for each parameter may cost, for ARS to be tried before HMC."""
+SPARE_NANOSECONDS, MOST_REPEATS = 1e10, 50
+"""As a last resort an iteration takes up to so many steps, if that adds no more than a wait of ten seconds."""
+CURABLE_DIVERGENCES = 0.02
+"""The share of draws up to which smaller steps may cure divergences."""
+SLOW_SWEEPS_TIME, WANTED_SWEEPS_TIME = 3.5, 2.5
+"""Correlation times. From the first on, an iteration takes more sweeps of a mixture, enough for the second."""
+
 # When an independence proposal is good enough. Its efficiency is the ESS per step.
 
 EXCELLENT_EFFICIENCY, GOOD_EFFICIENCY = 0.85, 0.55
@@ -61,6 +86,12 @@ over the second paths grow, and over the last they double."""
 
 # The shape of a posterior
 
+NEGLIGIBLE_LOG_MASS = 14.0
+"""A mode with this much less log mass than the main one would have under one draw in a million."""
+SAME_MODE = 0.3
+"""Climbs that end within this many standard deviations of each other have found one mode."""
+PRIOR_CONFLICT = 2.0
+"""In a prior's own scale. A mode further from its centre is outside its bulk, where the prior may hold another."""
 TOUCHING_COMPONENTS, SEPARATE_COMPONENTS = 3.0, 6.0
 """Gaps between two components' means, in the gap's SDs: under the first a chain meets 0, over the second never."""
 FILLED_COMPONENT, FILLED_PER_COEFFICIENT, SETTLED_LOGIT_SD = 20, 5, 0.3

@@ -32,6 +32,8 @@ class Parameter:
     """Whether it multiplies the response's variance, so that a conditional prior can be scaled by it."""
     baseline: bool = False
     """Whether it is a baseline hazard, which stands in for an intercept."""
+    weight_power: float = 0.0
+    """The power of it that divides the working weights, wholly or in part: 1 for a dispersion, 2 for a scale."""
 
 
 @dataclass(frozen=True)

@@ -17,10 +17,10 @@ from bayesreg.samplers.base import ACCEPTED, Steps
 from bayesreg.samplers.proposal import Proposal
 from bayesreg.samplers.sequential import AlongPredictors, record
 from bayesreg.samplers.t_mixture import Candidates, jump
-from bayesreg.targets.base import DENSITY, DensityFunction, LikelihoodFunction
+from bayesreg.targets.base import DENSITY, DensityFunction
 from bayesreg.targets.dense import DenseTarget
 from bayesreg.targets.dense_kernels import GIVEN_ETA, DenseState
-from bayesreg.targets.likelihood import DERIVATIVES, SCORE
+from bayesreg.targets.likelihood import DERIVATIVES, SCORE, LikelihoodFunction
 
 _MOST_POINTS = 64
 _UNDERFLOW = 700.0

@@ -1,7 +1,7 @@
 """Exact, independent draws for the normal linear model under conjugate priors. NumPy alone does this."""
 
 import math
-from typing import Any
+from collections.abc import Iterator
 
 import numpy as np
 from scipy import special
@@ -11,11 +11,10 @@ from bayesreg.model.least_squares import LeastSquares
 from bayesreg.priors import Normal
 from bayesreg.priors.density import POWER
 from bayesreg.priors.distributions import Mixture
-from bayesreg.priors.joint import JointPrior
+from bayesreg.priors.joint import Assignment, JointPrior
 from bayesreg.priors.normal import Gaussian
 from bayesreg.runtime.arrays import Floats
-from bayesreg.samplers.base import Sampler, Steps
-from bayesreg.targets.base import Space
+from bayesreg.samplers.base import Exact
 from bayesreg.targets.columns import invert_upper, triangle
 
 
@@ -23,27 +22,26 @@ def obstacle(least_squares: LeastSquares | None, prior: JointPrior) -> str:
     """Why the sampler does not apply. Empty if it does."""
     if least_squares is None:
         return "it is for the normal family with the identity link, without groups"
-    p = prior.coefficients
-    if (
-        np.isfinite(prior.bounds[:, :p]).any()
-        or (prior.bounds[0, p:] > 0).any()
-        or np.isfinite(prior.bounds[1, p:]).any()
-    ):
+    p, (lower, upper) = prior.coefficients, prior.bounds
+    if np.isfinite(lower[:p]).any() or (lower[p:] > 0).any() or np.isfinite(upper).any():
         return "a prior has bounds"
     for a in prior.assignments:
-        if a.indices[0] < p:
-            if not isinstance(a.prior, Normal | Gaussian):
-                return "the coefficients' prior is not uniform, Jeffreys' or normal"
-        elif (
-            isinstance(a.prior, Mixture)
-            or (term := a.prior.term()[0]).kind != POWER
-            or (term.b and term.c * a.power != -1)
-        ):
+        if a.indices[0] < p and not isinstance(a.prior, Normal | Gaussian):
+            return "the coefficients' prior is not uniform, Jeffreys' or normal"
+        if a.indices[0] >= p and not _inverse_gamma(a):
             return "the dispersion's prior is not improper, inverse gamma, or gamma on the precision"
     return ""
 
 
-class Conjugate(Sampler, Space):
+def _inverse_gamma(assignment: Assignment) -> bool:
+    """Whether its density is a power of the dispersion, perhaps times exp(-scale / dispersion)."""
+    if isinstance(assignment.prior, Mixture):
+        return False
+    term, _ = assignment.prior.term()
+    return term.kind == POWER and (not term.b or term.c * assignment.power == -1)
+
+
+class Conjugate(Exact):
     """The dispersion phi comes from its marginal posterior, and the coefficients from their normal given phi.
 
     A conditional prior is only more rows of data. After a rotation, an independent normal prior is a mean `centre` and
@@ -52,12 +50,9 @@ class Conjugate(Sampler, Space):
         -shape t - scale exp(-t) - sum(log(1 + strength phi) + strength centre^2 / (1 + strength phi)) / 2.
     """
 
-    id, label = "conjugate", "Conjugate"
-    independent = True
-
     def __init__(self, model: LeastSquares, prior: JointPrior) -> None:
         self.model, self.prior, p = model, prior, prior.coefficients
-        self.space, self.dim, self.cost = self, len(prior.parameters), 20.0 * p + p * p / 10 + 50
+        super().__init__(len(prior.parameters), cost=20.0 * p + p * p / 10 + 50)
         conditional, fixed = (self._prior_rows(scaled) for scaled in (True, False))
         r = triangle(np.vstack([np.column_stack([model.root, np.zeros(p)]), conditional]))
         inverse = invert_upper(r[:p, :p])
@@ -68,8 +63,8 @@ class Conjugate(Sampler, Space):
         values, right = np.linalg.svd(rows)[1:] if len(fixed) else (np.zeros(0), np.eye(p))
         self.mean, self.root = model.estimate + shift, inverse @ right.T
         favoured = self.mean.copy()
-        for a in self._normals(conditional=False):
-            favoured[list(a.indices)] = a.prior.mean
+        for indices, normal in self._normals(conditional=False):
+            favoured[indices] = normal.mean
         self.strength, self.centre = values**2, right[: len(values)] @ r[:p, :p] @ (favoured - self.mean)
         self.shape, self.scale = (model.n - p + len(conditional)) / 2 - 1, (model.rss + r[p, p] ** 2) / 2
         for a in prior.assignments:
@@ -85,19 +80,20 @@ class Conjugate(Sampler, Space):
                 "scale=1)."
             )
 
-    def _normals(self, conditional: bool) -> list[Any]:
-        normals = (a for a in self.prior.assignments if isinstance(a.prior, Normal | Gaussian))
-        return [a for a in normals if (a.by >= 0) == conditional]
+    def _normals(self, conditional: bool) -> Iterator[tuple[list[int], Normal | Gaussian]]:
+        for a in self.prior.assignments:
+            if isinstance(a.prior, Normal | Gaussian) and (a.by >= 0) == conditional:
+                yield list(a.indices), a.prior
 
     def _prior_rows(self, conditional: bool) -> Floats:
         """Rows [A, b] such that A (beta - estimate) - b is standard normal under the prior."""
         p = self.prior.coefficients
         rows = [np.zeros((0, p + 1))]
-        for a in self._normals(conditional):
-            root = a.prior.root if isinstance(a.prior, Gaussian) else np.array([[1 / a.prior.sd]])
+        for indices, normal in self._normals(conditional):
+            root = normal.root if isinstance(normal, Gaussian) else 1 / np.array([[normal.sd]], float)
             rows.append(np.zeros((len(root), p + 1)))
-            rows[-1][:, a.indices] = root
-            rows[-1][:, p] = root @ (a.prior.mean - self.model.estimate[list(a.indices)])
+            rows[-1][:, indices] = root
+            rows[-1][:, p] = root @ (normal.mean - self.model.estimate[indices])
         return np.vstack(rows)
 
     def _log_marginal(self, t: Floats) -> Floats:
@@ -116,13 +112,13 @@ class Conjugate(Sampler, Space):
         width = np.ones(len(lower))
         with np.errstate(over="ignore"):
             while True:
-                ends = np.maximum(self._log_marginal(lower), self._log_marginal(lower + width))
+                left, right = self._log_marginal(lower), self._log_marginal(lower + width)
+                ends, least = np.maximum(left, right), np.minimum(left, right)
                 growth = 1 + np.exp(lower)[:, None] * self.strength
                 pull = self.strength * self.centre**2 / growth * np.minimum(math.e * (1 - 1 / growth), 1)
                 slack = (self.scale * np.exp(-lower) + 0.5 * (pull + 0.25).sum(axis=1)) * width**2 / 8
-                least = np.minimum(self._log_marginal(lower), self._log_marginal(lower + width))
                 keep = ends + slack > ends.max() - 60
-                coarse = keep & (slack + (ends - least) * (ends > ends.max() - 12) > 0.1)
+                coarse = keep & (slack + np.where(ends > ends.max() - 12, ends - least, 0.0) > 0.1)
                 if not coarse.any():
                     return lower[keep], width[keep], (ends + slack)[keep]
                 fine, half = keep & ~coarse, width[coarse] / 2
@@ -153,25 +149,18 @@ class Conjugate(Sampler, Space):
         x[:, :p], x[:, p:] = self.mean + u @ self.root.T, phi
         return x
 
-    def advance(self, z: Floats, n: int, rng: np.random.Generator) -> Steps:
-        x = self._given(self._dispersions(n, rng)[:, None], rng.standard_normal((n, len(self.mean))))
-        logp, loglike = self.log_density(x)
-        return Steps(x, loglike, logp, np.array([n, 0.0]))
+    def draw(self, n: int, rng: np.random.Generator) -> Floats:
+        return self._given(self._dispersions(n, rng)[:, None], rng.standard_normal((n, len(self.mean))))
 
     def log_density(self, z: Floats) -> tuple[Floats, Floats]:
         with np.errstate(all="ignore"):
             loglike = self.model.loglike(z)
         return loglike + self.prior.log_density(z), loglike
 
-    def parameters(self, z: Floats) -> tuple[Floats, Floats]:
-        return z, np.zeros(len(z))
-
-    def locate(self, x: Floats) -> Floats:
-        return x
-
     def origin(self) -> Floats:
         """The mode of log phi's marginal posterior, and of the coefficients given it."""
         phi = 1.0 if self.known else self.scale / max(self.shape, 1e-300)
         if self.envelope is not None:
-            phi = np.exp(self.envelope[0][np.argmax(self.envelope[2])])
+            lower, _, bound = self.envelope
+            phi = np.exp(lower[np.argmax(bound)])
         return np.asarray(self._given(np.array([[phi]]), np.zeros((1, len(self.mean))))[0])

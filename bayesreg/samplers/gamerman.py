@@ -12,10 +12,10 @@ from bayesreg.samplers.base import ACCEPTED, Steps
 from bayesreg.samplers.proposal import Proposal
 from bayesreg.samplers.sequential import AlongPredictors, record
 from bayesreg.samplers.t_mixture import Candidates, jump
-from bayesreg.targets.base import DensityFunction, LikelihoodFunction
+from bayesreg.targets.base import DensityFunction
 from bayesreg.targets.dense import DenseTarget
 from bayesreg.targets.dense_kernels import GIVEN_ETA, DenseState
-from bayesreg.targets.likelihood import SCORE, WEIGHT
+from bayesreg.targets.likelihood import SCORE, WEIGHT, LikelihoodFunction
 
 _Z, _PULL, _FACTOR = range(3)
 """The rows of a point. The proposal from z has the Cholesky factor L of its precision in the rows from `_FACTOR` on,

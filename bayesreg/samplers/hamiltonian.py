@@ -16,14 +16,12 @@ from bayesreg.samplers.sequential import Sequential
 from bayesreg.samplers.t_mixture import Candidates
 from bayesreg.targets.base import Target
 from bayesreg.thresholds import (
-    CAREFUL_HMC_ACCEPTANCE,
     HMC_ACCEPTANCE,
     MIXED_CORRELATION,
     SLOW_CORRELATION,
     VERY_SLOW_CORRELATION,
 )
 
-ACCEPTANCE, CAREFUL_ACCEPTANCE = HMC_ACCEPTANCE, CAREFUL_HMC_ACCEPTANCE
 _QUARTER_TURN, _LONGEST = math.pi / 2, 8 * math.pi
 """The lengths of a path: one that gives a normal posterior an independent draw, and the most that is worth its cost."""
 _MOST_STEPS_NEAR_BOUNDARY = 24

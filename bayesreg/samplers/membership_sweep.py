@@ -20,9 +20,8 @@ from bayesreg.runtime.linalg import (
     solve_upper,
 )
 from bayesreg.runtime.vecmath import exp
-from bayesreg.targets.base import LikelihoodFunction
 from bayesreg.targets.dense_kernels import DenseState
-from bayesreg.targets.likelihood import SCORE, WEIGHT
+from bayesreg.targets.likelihood import SCORE, WEIGHT, LikelihoodFunction
 from bayesreg.targets.mixture import ONE_COMPONENT, ROW_VALUE, StandIn
 
 _ETA, _SCORES, _WEIGHTS = range(3)
@@ -57,6 +56,15 @@ class Work(NamedTuple):
     rows: Floats
     matrix: Floats
     vectors: Floats
+
+    @classmethod
+    def empty(cls, frame: Frame) -> Work:
+        (k, p), m = frame.stand_in.mean.shape, len(frame.offset)
+        return cls(
+            c=np.empty((k + 1, p)), phi=np.ones(k), weight=np.empty(k), terms=np.empty((k + 1, ROW_VALUE + 1, m)),
+            members=np.empty((k, m)), x=np.empty(len(frame.to_z)), rows=np.empty((_WEIGHTS + 1, m)),
+            matrix=np.empty((p, p)), vectors=np.empty((_SIZES + 1, max(p, k))),
+        )  # fmt: skip
 
 
 @helper
@@ -96,13 +104,14 @@ def store(frame: Frame, work: Work) -> None:
 
 @helper
 def _excess(state: DenseState, frame: Frame, work: Work) -> float:
-    """The log prior over its stand-in, up to terms in the weights."""
+    """The log prior over the conjugate one, up to terms in the weights."""
     stand_in = frame.stand_in
     if stand_in.exact:
         return 0.0
     store(frame, work)
+    lower, upper = state.prior.bounds[0], state.prior.bounds[1]
     for j in range(len(work.x)):
-        if not state.prior.bounds[0, j] < work.x[j] < state.prior.bounds[1, j]:
+        if not lower[j] < work.x[j] < upper[j]:
             return -np.inf
     value = log_prior(state.prior, work.x)
     for j in range(len(work.phi)):
@@ -114,7 +123,7 @@ def _excess(state: DenseState, frame: Frame, work: Work) -> float:
 
 @helper
 def _distance(stand_in: StandIn, j: int, c: Floats) -> float:
-    """Minus the log density of component j's normal stand-in."""
+    """Minus the log density of component j's conjugate normal prior."""
     total = 0.0
     for a in range(len(c)):
         for b in range(len(c)):
@@ -232,7 +241,7 @@ def move_coefficients(
         if j < k - 1 and level > dot(frame.level, work.c[j + 1]):
             return False
     _refresh(state, likelihood, frame, work, k)
-    if frame.dispersions:  # The conditional under the stand-in is normal, so this was a draw from it.
+    if frame.dispersions:  # The conditional under the conjugate prior is normal, so this was a draw from it.
         ratio = -_excess(state, frame, work)
     else:
         ratio += _newton(frame, work, j, k)

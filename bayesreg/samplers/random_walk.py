@@ -11,7 +11,8 @@ from bayesreg.samplers.base import ACCEPTED, Steps
 from bayesreg.samplers.proposal import Proposal
 from bayesreg.samplers.sequential import Sequential, record
 from bayesreg.samplers.t_mixture import Candidates, jump
-from bayesreg.targets.base import DENSITY, DensityFunction, LikelihoodFunction, Target
+from bayesreg.targets.base import DENSITY, DensityFunction, Target
+from bayesreg.targets.likelihood import LikelihoodFunction
 
 _TUNING_BATCHES, _BATCH = 12, 100
 

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesreg import thresholds
 from bayesreg.errors import ModelError
 from bayesreg.likelihoods.proportion import ProportionModel
 from bayesreg.model.base import Model
 from bayesreg.options import Options
-from bayesreg.posterior.convergence import LEAST_ESS, least_ess
+from bayesreg.posterior.convergence import least_ess
 from bayesreg.priors.joint import JointPrior
 from bayesreg.runtime.parallel import one_blas_thread, serial
 from bayesreg.runtime.streams import derived_seed
@@ -22,36 +23,18 @@ from bayesreg.samplers.ars import AdaptiveRejection
 from bayesreg.samplers.base import Sampler, repeated
 from bayesreg.samplers.chains import Run
 from bayesreg.samplers.gamerman import Gamerman
-from bayesreg.samplers.hamiltonian import ACCEPTANCE, CAREFUL_ACCEPTANCE, Hamiltonian
+from bayesreg.samplers.hamiltonian import Hamiltonian
 from bayesreg.samplers.independence import Independence
 from bayesreg.samplers.memberships import Memberships
 from bayesreg.samplers.no_parameters import NoParameters
 from bayesreg.samplers.proportion import ExactProportion
-from bayesreg.samplers.proposal import MOST_GROWN_DIM, Proposal
+from bayesreg.samplers.proposal import Proposal
 from bayesreg.samplers.random_walk import RandomWalk
 from bayesreg.targets.base import Target
 from bayesreg.targets.dense import DenseTarget
 from bayesreg.targets.mixture import MixtureTarget
 
-SMALL_ROWS, SMALL_COEFFICIENTS = 1000, 12
-"""Up to this size a model gets SAS's own sampler, which is then fast enough."""
-_MOST_REPEATS = 8
-"""More independence steps than this to an iteration would cost as much as HMC."""
-_FAIR_EFFICIENCY = 0.1
-"""Of independence steps. Below it the posterior is too far from normal for samplers that lean on them."""
-_MOST_PROPOSED = 300
-"""With more parameters, a pilot run of independence proposals is not worth its time."""
-_SWEEP_NANOSECONDS = 3e5
-"""The most that a gradient for each parameter may cost, for ARS to be tried before HMC."""
-_LEAST_JUDGED = 200
-"""The ESS of a shorter chain says nothing of its sampler."""
-_PASSABLE_ESS, _STUCK_ESS = 1.5 * LEAST_ESS, 5
-"""The first passes the verdict with room to spare. At the second a chain hardly moves, and no last resort helps."""
-_SPARE_NANOSECONDS, _MOST_STEPS = 1e10, 50
-"""What more steps to an iteration may cost in all, and how many there may be."""
-_FEW_DIVERGENCES = 0.02
-"""The share of draws up to which smaller steps may cure divergences."""
-
+_LEAST_EFFICIENCY = thresholds.REPEATED_EFFICIENCY / thresholds.MOST_INDEPENDENCE_STEPS
 _ON_TARGETS: dict[str, type[Sampler]] = {
     kind.id: kind for kind in (Gamerman, AdaptiveRejection, Independence, RandomWalk, Hamiltonian, Memberships)
 }
@@ -113,15 +96,17 @@ class Builder:
         kind = RandomWalk if id == "rwm" else Hamiltonian
         return kind(self.target, self.proposal if self.target.modes else None, self.rng)
 
-    def make_default(self, id: str, acceptance: float = ACCEPTANCE) -> Sampler:
+    def make_default(self, id: str, acceptance: float = thresholds.HMC_ACCEPTANCE) -> Sampler:
         """The sampler with the help that the default rule adds. `acceptance` is for HMC."""
-        if id == "im":  # Enough steps for an ESS of about half the iterations.
-            return repeated(self.make(id), 0.5 / max(self.proposal.efficiency, 0.5 / _MOST_REPEATS))
+        if id == "im":
+            return repeated(
+                self.make(id), thresholds.REPEATED_EFFICIENCY / max(self.proposal.efficiency, _LEAST_EFFICIENCY)
+            )
         if id != "hmc":
             return self.make(id)
         # Where proposals mixed poorly they may have met a distant mode, which HMC alone would never visit.
         target = self.target
-        unsure = isinstance(target, DenseTarget) and not target.log_concave and target.dim <= MOST_GROWN_DIM
+        unsure = isinstance(target, DenseTarget) and not target.log_concave and target.dim <= thresholds.MOST_GROWN_DIM
         return Hamiltonian(target, self.proposal if unsure or target.modes else None, self.rng, acceptance)
 
     def defaults(self) -> Iterator[Candidate]:
@@ -136,28 +121,37 @@ class Builder:
             yield Candidate("hmc")
 
     def _for_mixture(self, target: MixtureTarget) -> Iterator[Candidate]:
-        if target.regular and self.proposal.efficiency > _FAIR_EFFICIENCY:
+        if target.regular and self.proposal.efficiency > thresholds.FAIR_EFFICIENCY:
             yield Candidate("im")
         yield Candidate("memberships")
         if target.regular:
             yield Candidate("hmc")
 
     def _for_dense(self, target: DenseTarget) -> Iterator[Candidate]:
-        model, reason = self.model, ""
-        small = model.size <= SMALL_ROWS and len(model.coefficients) <= SMALL_COEFFICIENTS
-        first = model.textbook_sampler if small and not self.fastest else None
-        if first and (target.modes or self.obstacle(first)):
-            first, reason = None, "The posterior has several modes" if target.modes else "A prior has bounds"
-        if first == "ars" or (first and self.proposal.efficiency > _FAIR_EFFICIENCY):
+        model = self.model
+        small = model.size <= thresholds.SMALL_ROWS and len(model.coefficients) <= thresholds.SMALL_COEFFICIENTS
+        first, reason = self._textbook(target) if small and not self.fastest else Candidate("")
+        if first == "ars":
+            yield from (Candidate("ars"), Candidate("hmc"))
+            return
+        if first and self.proposal.efficiency > thresholds.FAIR_EFFICIENCY:
             yield Candidate(first)
-        elif not first and target.dim <= _MOST_PROPOSED and self.proposal.efficiency > 0.5 / _MOST_REPEATS:
+        elif not first and target.dim <= thresholds.MOST_PROPOSED_DIM and self.proposal.efficiency > _LEAST_EFFICIENCY:
             yield Candidate("im", reason)
         elif small:
             reason = "The posterior is too far from normal for independence proposals"
-        worth_sweeping = (small or target.walled) and target.dim * target.cost < _SWEEP_NANOSECONDS
-        if first != "ars" and worth_sweeping and model.coefficients and AdaptiveRejection.applies(target):
+        worth_sweeping = (small or target.walled) and target.dim * target.cost < thresholds.ARS_NANOSECONDS
+        if worth_sweeping and model.coefficients and AdaptiveRejection.applies(target):
             yield Candidate("ars", reason)
         yield Candidate("hmc", reason)
+
+    def _textbook(self, target: DenseTarget) -> Candidate:
+        """SAS's sampler for the model. The id is empty if it has none, or if that one does not suit."""
+        if not (id := self.model.textbook_sampler):
+            return Candidate("")
+        if target.modes:
+            return Candidate("", "The posterior has several modes")
+        return Candidate("", "A prior has bounds") if self.obstacle(id) else Candidate(id)
 
 
 def sample(model: Model, prior: JointPrior, options: Options) -> Run:
@@ -167,7 +161,7 @@ def sample(model: Model, prior: JointPrior, options: Options) -> Run:
         seeds = np.random.SeedSequence(seed)
         builder = Builder(model, prior, np.random.default_rng(seeds.spawn(1)[0]), options.fastest)
         if not options.sampling:
-            return replace(_until_good(builder, options, seeds), seed=seed)
+            return replace(_FallBack(builder, options, seeds).run(), seed=seed)
         if obstacle := builder.obstacle(options.sampling):
             raise ModelError(f"sampling='{options.sampling}' cannot be used here: {obstacle}. Leave it to the default.")
         started = chains.start(builder.make(options.sampling), model, options, seeds)
@@ -186,41 +180,60 @@ class _Attempt(NamedTuple):
     """The least ESS of any parameter, marked down if there were divergences."""
 
 
-def _until_good(builder: Builder, options: Options, seeds: np.random.SeedSequence) -> Run:
-    """The first of the defaults whose ESS is a fifth of the iterations. Failing that, the best of them."""
-    model, tried = builder.model, list[_Attempt]()
-    kept = options.nchain * (options.nmc // options.thin)
-    wanted = min(options.nchain * options.nmc / 5, kept / 2)
+class _FallBack:
+    """Runs the default samplers in turn until one mixes well, and then two last resorts."""
 
-    def attempt(sampler: Sampler, reason: str = "") -> float:
-        run = chains.run(chains.start(sampler, model, options, seeds), options)
-        if tried:
-            reason = f"{tried[0].sampler.label} {'diverged' if tried[0].run.divergences else 'mixed poorly'}"
-        score = math.inf
-        if not run.independent and options.nmc // options.thin >= _LEAST_JUDGED:
-            score = min(least_ess(v.reshape(options.nchain, -1), wanted) for v in model.publish(run.x).values())
-        if run.divergences:
-            score = min(score, LEAST_ESS, wanted) / (2 + run.divergences)
-        tried.append(_Attempt(sampler, replace(run, reason=reason), score))
-        return score
+    def __init__(self, builder: Builder, options: Options, seeds: np.random.SeedSequence) -> None:
+        self.builder, self.options, self.seeds = builder, options, seeds
+        self.tried: list[_Attempt] = []
+        self.kept = options.nchain * (options.nmc // options.thin)
+        self.wanted = min(options.nchain * options.nmc * thresholds.WANTED_EFFICIENCY, self.kept / 2)
 
-    def best() -> _Attempt:
-        return max(tried, key=lambda attempt: attempt.score)
+    def run(self) -> Run:
+        """The first good run or, failing that, the best."""
+        for candidate in self.builder.defaults():
+            attempt = self._try(self.builder.make_default(candidate.id), candidate.reason)
+            if attempt.score >= self.wanted:
+                return attempt.run
+        for last_resort in (self._try_more_steps, self._try_careful_hmc):
+            if self._best().score < min(thresholds.PASSABLE_ESS, self.wanted):
+                last_resort()
+        return self._best().run
 
-    for candidate in builder.defaults():
-        if attempt(builder.make_default(candidate.id), candidate.reason) >= wanted:
-            return tried[-1].run
-    passable = min(_PASSABLE_ESS, wanted)
-    steady = [attempt for attempt in tried if not attempt.run.divergences]
-    if best().score < passable and steady:  # Where steps are cheap, more of them to an iteration will do.
+    def _best(self) -> _Attempt:
+        return max(self.tried, key=lambda attempt: attempt.score)
+
+    def _try(self, sampler: Sampler, reason: str = "") -> _Attempt:
+        run = chains.run(chains.start(sampler, self.builder.model, self.options, self.seeds), self.options)
+        if self.tried:
+            first = self.tried[0]
+            reason = f"{first.sampler.label} {'diverged' if first.run.divergences else 'mixed poorly'}"
+        self.tried.append(_Attempt(sampler, replace(run, reason=reason), self._score(run)))
+        return self.tried[-1]
+
+    def _score(self, run: Run) -> float:
+        ess, count = math.inf, self.options.nchain
+        if not run.independent and self.kept >= count * thresholds.LEAST_JUDGED_DRAWS:
+            published = self.builder.model.publish(run.x).values()
+            ess = min(least_ess(values.reshape(count, -1), self.wanted) for values in published)
+        return min(ess, thresholds.LEAST_ESS, self.wanted) / (2 + run.divergences) if run.divergences else ess
+
+    def _try_more_steps(self) -> None:
+        """Where steps are cheap, more of them to an iteration will do."""
+        if not (steady := [attempt for attempt in self.tried if not attempt.run.divergences]):
+            return
         sampler, _, score = max(steady, key=lambda attempt: attempt.score / attempt.sampler.cost)
-        affordable = _SPARE_NANOSECONDS / (sampler.cost * options.nchain * (options.nbi + options.nmc))
-        if (times := min(wanted / max(score, 1), affordable, _MOST_STEPS)) > 2:
-            attempt(repeated(sampler, times))
-    curable = len(tried) == 1 or best().score > _STUCK_ESS or 0 < tried[-1].run.divergences < _FEW_DIVERGENCES * kept
-    if best().score < passable and curable and Hamiltonian.applies(builder.target):
-        attempt(builder.make_default("hmc", CAREFUL_ACCEPTANCE))
-    return best().run
+        cost = sampler.cost * self.options.nchain * (self.options.nbi + self.options.nmc)
+        times = min(self.wanted / max(score, 1), thresholds.SPARE_NANOSECONDS / cost, thresholds.MOST_REPEATS)
+        if times > 2:
+            self._try(repeated(sampler, times))
+
+    def _try_careful_hmc(self) -> None:
+        """Smaller steps, unless several samplers have all been stuck."""
+        stuck = len(self.tried) > 1 and self._best().score <= thresholds.STUCK_ESS
+        few_divergences = 0 < self.tried[-1].run.divergences < thresholds.CURABLE_DIVERGENCES * self.kept
+        if (few_divergences or not stuck) and Hamiltonian.applies(self.builder.target):
+            self._try(self.builder.make_default("hmc", thresholds.CAREFUL_HMC_ACCEPTANCE))
 
 
 def extend(run: Run, model: Model, prior: JointPrior, options: Options, n: int) -> Run:

@@ -14,7 +14,8 @@ from bayesreg.samplers.base import ACCEPTED, DIVERGENT, Steps
 from bayesreg.samplers.metric import Metric
 from bayesreg.samplers.sequential import record
 from bayesreg.samplers.t_mixture import Candidates, jump
-from bayesreg.targets.base import GRADIENT, DensityFunction, LikelihoodFunction
+from bayesreg.targets.base import GRADIENT, DensityFunction
+from bayesreg.targets.likelihood import LikelihoodFunction
 from bayesreg.thresholds import DIVERGENT_ENERGY
 
 _U, _Z, _FORCE, _MOMENTUM, _SCRATCH = range(5)

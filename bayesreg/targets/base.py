@@ -7,26 +7,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesreg.runtime.arrays import Floats
-from bayesreg.runtime.jit import kernel, pointer
+from bayesreg.runtime.jit import Pointer, kernel, pointer
 from bayesreg.runtime.parallel import spread
-from bayesreg.targets.likelihood import Data
+from bayesreg.targets.likelihood import LikelihoodFunction
 
 DENSITY, GRADIENT = range(2)
 """What a target's compiled function is asked for. A target may define further requests of its own."""
 
-type LikelihoodFunction = Callable[[Floats, Floats, Data, int, int, Floats, Floats], float]
-"""A compiled log likelihood. `targets.likelihood` describes its arguments."""
 type DensityFunction[S] = Callable[[Floats, Floats, int, S, LikelihoodFunction], tuple[float, float]]
 """The log density and log likelihood, from z, a gradient to fill, a request, a target's state and its likelihood."""
-type Compiled = tuple[DensityFunction[Any], Any, LikelihoodFunction]
+type Compiled = tuple[Pointer, Any, Pointer]
 """A density with the state and likelihood that it takes. Samplers pass the state on without knowing its type."""
 
-_densities: dict[tuple[object, int], DensityFunction[Any]] = {}
+_densities: dict[tuple[object, int], Pointer] = {}
 
 
-def compile_density[S](
-    density: DensityFunction[S], state: S, likelihood: LikelihoodFunction, variant: int = 0
-) -> Compiled:
+def compile_density[S](density: DensityFunction[S], state: S, likelihood: Pointer, variant: int = 0) -> Compiled:
     """Each function is compiled once for each `variant` of its state's type."""
     if (density, variant) not in _densities:
         vector = np.empty(1)

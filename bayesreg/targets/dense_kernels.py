@@ -9,8 +9,8 @@ from bayesreg.priors.density import PriorTable, add_prior_gradient, constrain, l
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.jit import helper, kernel
 from bayesreg.runtime.linalg import add_gram, add_products, add_rows, affine, cholesky, copy, dot, fill, solve_lower
-from bayesreg.targets.base import DENSITY, GRADIENT, DensityFunction, LikelihoodFunction
-from bayesreg.targets.likelihood import DERIVATIVES, SCORE, VALUE, WEIGHT, Data
+from bayesreg.targets.base import DENSITY, GRADIENT, DensityFunction
+from bayesreg.targets.likelihood import DERIVATIVES, SCORE, VALUE, WEIGHT, Data, LikelihoodFunction
 
 GIVEN_ETA, PRIOR_ONLY = 2, 3
 """Further requests. With `GIVEN_ETA` the caller has filled `state.eta`. It gets the scores and weights in `state.out`,

@@ -9,8 +9,8 @@ With `DERIVATIVES` it also sets `out[SCORE]` to the derivative by each of `eta`,
 each, and `aux_score` to the derivative by each of `aux`.
 
 A working weight is never negative, and is about minus the second derivative. Only proposals rely on it, and Jeffreys'
-prior, which is offered where they are the expected information.
-Further rows of `out` are scratch. `eta` is never changed.
+prior, which is offered where they are the expected information. Further rows of `out` are scratch.
+`eta` is never changed.
 
 A `separable` likelihood is a sum over rows, and may be handed only the rows from `first` on, as many as `eta` has. It
 adds the terms that involve no predictor when `first` is 0. Any other likelihood always gets every row.
@@ -19,9 +19,10 @@ adds the terms that involve no predictor when `first` is 0. Any other likelihood
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.jit import Pointer, pointer
@@ -40,13 +41,16 @@ class Data(NamedTuple):
     """Two-dimensional."""
 
 
-def pack(rows: Any, index: Any = (), table: Any = ((),)) -> Data:
+type LikelihoodFunction = Callable[[Floats, Floats, Data, int, int, Floats, Floats], float]
+
+
+def pack(rows: ArrayLike, index: ArrayLike = (), table: ArrayLike = ((),)) -> Data:
     return Data(
         np.array(rows, np.float64, order="C"), np.array(index, np.int64), np.array(table, np.float64, order="C")
     )
 
 
-def compile_likelihood(function: Callable[..., float]) -> Pointer:
+def compile_likelihood(function: LikelihoodFunction) -> Pointer:
     """Compile a function with the signature above. Keep the result: each call loads it again."""
     vector = np.empty(1)
     return pointer(function, (vector, vector, pack([[0.0]]), 0, 0, np.empty((1, 1)), vector))

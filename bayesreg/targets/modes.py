@@ -18,11 +18,7 @@ from bayesreg.runtime.arrays import Floats
 from bayesreg.targets.base import Mode
 from bayesreg.targets.columns import invert_upper, triangle
 from bayesreg.targets.dense import DenseTarget
-
-NEGLIGIBLE = 14.0
-"""A mode with this much less log mass than the main one would have under one draw in a million."""
-_SAME_MODE = 0.3
-"""Climbs that end within this many standard deviations of each other have found one mode."""
+from bayesreg.thresholds import NEGLIGIBLE_LOG_MASS, PRIOR_CONFLICT, SAME_MODE
 
 
 class Peak(NamedTuple):
@@ -32,7 +28,7 @@ class Peak(NamedTuple):
     value: float
     converged: bool
     on_wall: bool = False
-    """Whether the mode is on a wall, and this is a central point inside."""
+    """Whether the mode is on the boundary, and this is a central point inside."""
 
     @property
     def log_mass(self) -> float:
@@ -51,7 +47,7 @@ def climb(target: DenseTarget, iterations: int = 100) -> Peak:
         value, gradient, hessian = target.curvature()
         if value == -math.inf or stuck > 3:
             break
-        if not np.isfinite(hessian).all():  # A difference crossed a wall.
+        if not np.isfinite(hessian).all():  # A difference crossed the boundary.
             target, stuck = target.moved(np.zeros(target.dim), identity / 30), stuck + 1
             continue
         root, definite = _inverse_root(hessian)
@@ -62,7 +58,8 @@ def climb(target: DenseTarget, iterations: int = 100) -> Peak:
         length = 1.0
         if decrement >= 1e-5 or target.walled:
             length = step_length(functools.partial(_along, target, step), value, decrement)
-        stuck += length < 1e-6
+        if length < 1e-6:
+            stuck += 1
         target = target.moved(length * step, root if length > 1e-3 or not target.walled else identity)
     return Peak(target, value, False)
 
@@ -81,7 +78,7 @@ def _inverse_root(hessian: Floats) -> tuple[Floats, bool]:
 
 
 def _along(target: DenseTarget, step: Floats, length: float) -> float:
-    return float(target.log_density(length * step[None])[0][0])
+    return target.log_density_at(length * step)
 
 
 def step_length(at: Callable[[float], float], value: float, decrement: float) -> float:
@@ -101,7 +98,7 @@ def step_length(at: Callable[[float], float], value: float, decrement: float) ->
 
 
 def climb_inside(target: DenseTarget, barriers: Iterable[float]) -> Peak:
-    """Climb with a barrier of each weight in turn, for a mode that may lie on a wall."""
+    """Climb with a barrier of each weight in turn, for a mode that may lie on the boundary."""
     for barrier in barriers:
         peak = climb(replace(target, barrier=barrier))
         target = peak.target
@@ -109,7 +106,7 @@ def climb_inside(target: DenseTarget, barriers: Iterable[float]) -> Peak:
 
 
 def posterior_peak(target: DenseTarget) -> Peak:
-    """The mode or, where that is on a wall, a central point inside."""
+    """The mode or, where that is on the boundary, a central point inside."""
     if not target.walled:
         return climb(target)
     inside = climb_inside(target, [1.0, min(1.0, 5 * target.dim / target.likelihood.size)])
@@ -156,12 +153,12 @@ def whiten(starts: Sequence[DenseTarget]) -> DenseTarget:
     return replace(with_modes(peaks[0], [peak for peak in peaks[1:] if peak.converged]), prior=prior)
 
 
-def distinct(peaks: Iterable[Peak], apart: float = _SAME_MODE) -> list[Peak]:
+def distinct(peaks: Iterable[Peak], apart: float = SAME_MODE) -> list[Peak]:
     """By falling mass, the converged first, without duplicates and without those whose mass is negligible."""
     kept: list[Peak] = []
     finite = [peak for peak in peaks if peak.value > -math.inf]
     for peak in sorted(finite, key=lambda peak: (not peak.converged, -peak.log_mass)):
-        if kept and peak.log_mass < kept[0].log_mass - NEGLIGIBLE:
+        if kept and peak.log_mass < kept[0].log_mass - NEGLIGIBLE_LOG_MASS:
             continue
         rivals = [seen for seen in kept if seen.target.prior is peak.target.prior]
         if all(seen.distance(peak.target.center) > apart for seen in rivals):
@@ -211,20 +208,22 @@ def _pinned_variants(prior: JointPrior, target: DenseTarget) -> Iterator[JointPr
     """Where a prior and the data conflict, each may hold a mode. These pull a search over to the prior's side."""
     if target.log_concave:
         return
-    x, sd = target.parameters(np.zeros((1, target.dim)))[0][0], np.linalg.norm(target.root, axis=1)
+    x, sd = target.parameters_at(target.origin()), np.linalg.norm(target.root, axis=1)
     heavy, broad, light = [], [], []
     for a, distance in conflicts(prior, x):
         if a.by >= 0:
             continue
         if isinstance(a.prior, StudentT):
-            spread = sd[a.indices[0]] / a.prior.scale
-            if distance > max(1, spread) and spread > 0.5:
+            relative_sd = sd[a.indices[0]] / a.prior.scale
+            if distance > max(1, relative_sd) and relative_sd > 0.5:
                 heavy.append((a, replace(a, prior=Normal(a.prior.mean, sd=a.prior.scale / 10))))
-            elif distance > 2:  # The likelihood's tail may be heavier still, as with an unknown dispersion.
+            elif (
+                distance > PRIOR_CONFLICT
+            ):  # The likelihood's tail may be heavier still, as with an unknown dispersion.
                 broad.append((a, replace(a, prior=Normal(a.prior.mean, sd=a.prior.scale / 100))))
-        elif isinstance(a.prior, Gaussian) and distance > 2:
+        elif isinstance(a.prior, Gaussian) and distance > PRIOR_CONFLICT:
             light.append((a, replace(a, prior=Gaussian(a.prior.mean, 100 * a.prior.root))))
-        elif isinstance(a.prior, Normal) and distance > 2:
+        elif isinstance(a.prior, Normal) and distance > PRIOR_CONFLICT:
             light.append((a, replace(a, prior=replace(a.prior, sd=a.prior.sd / 100))))
     sizes = range(1, len(heavy) + 1) if len(heavy) <= 5 else (1, len(heavy))
     subsets: list[Sequence[tuple[Assignment, Assignment]]] = [

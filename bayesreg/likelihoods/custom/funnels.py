@@ -14,7 +14,8 @@ from bayesreg.priors import Normal
 from bayesreg.priors.density import natural
 from bayesreg.priors.joint import Assignment
 from bayesreg.runtime.arrays import Floats
-from bayesreg.targets.modes import NEGLIGIBLE, Peak, climb
+from bayesreg.targets.modes import Peak, climb
+from bayesreg.thresholds import NEGLIGIBLE_LOG_MASS
 
 NECK = 4.0
 """A scale whose log is this far from the bulk's is in the neck."""
@@ -42,9 +43,9 @@ def squeezing_scale(start: CustomTarget, end: Peak) -> int | None:
     }
     scale = max(restored, key=lambda j: restored[j].target.log_volume)
     unresolved = (widths < _UNRESOLVED * np.maximum(np.abs(centre), 1.0))[squeezed].any()
-    if unresolved and restored[scale].target.log_volume > end.target.log_volume + NEGLIGIBLE:
+    if unresolved and restored[scale].target.log_volume > end.target.log_volume + NEGLIGIBLE_LOG_MASS:
         return scale
-    return scale if restored[scale].log_mass > end.log_mass + NEGLIGIBLE else None
+    return scale if restored[scale].log_mass > end.log_mass + NEGLIGIBLE_LOG_MASS else None
 
 
 def slices(start: CustomTarget, scale: int) -> list[Peak]:

@@ -24,7 +24,9 @@ class GLMDistribution(Distribution):
         self.form, self.link, self.scale, self.discrete = form, link, link.label, form.discrete
         self.dispersion = "" if known_dispersion else form.dispersion
         if self.dispersion:
-            self.parameters = (Parameter("Dispersion", 0.0, scales_variance=self.dispersion == "scale"),)
+            self.parameters = (
+                Parameter("Dispersion", 0.0, scales_variance=self.dispersion == "scale", weight_power=1),
+            )
         self.walls = link.walls(*form.range)
 
     def phi(self, aux: Floats) -> Floats:

@@ -12,7 +12,7 @@ from bayesreg.likelihoods.mixtures.kernel import Layout, Parts
 from bayesreg.model.links import Link
 from bayesreg.runtime.arrays import Bools, Floats, Ints
 from bayesreg.targets.columns import Columns, invert_upper
-from bayesreg.targets.modes import NEGLIGIBLE
+from bayesreg.thresholds import NEGLIGIBLE_LOG_MASS
 
 _ROWS, _EXTREMES = 800, 40
 _ROUNDS = (8, 16, 32)
@@ -94,7 +94,7 @@ class Search:
             clusters, left = _clusters(self.residual, self.count, 2 * self.layout.k + 2), list[Floats]()
             while len(left) < _MOST_LEFT:
                 usable = np.flatnonzero(sound(self._parts(fits)))
-                near = usable[fits.loglike[usable] > fits.loglike[usable[:1]] - NEGLIGIBLE]
+                near = usable[fits.loglike[usable] > fits.loglike[usable[:1]] - NEGLIGIBLE_LOG_MASS]
                 held = fits.held(self.count)
                 fresh = [start for start in near if _differs(held[start], left)]
                 if not fresh:

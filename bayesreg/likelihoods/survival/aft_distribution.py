@@ -20,7 +20,9 @@ _WEIGHTS = np.pi / 12 * np.cosh(_GRID) * _NODES * _NODES[::-1]
 class AFTDistribution(TimeDistribution):
     def __init__(self, form: LocationScale) -> None:
         self.label, self.law, self.logged = form.label, form.law, form.logged
-        self.parameters = tuple(Parameter(name, 0.0 if name == "Scale" else -np.inf) for name in form.auxiliaries)
+        self.parameters = tuple(
+            Parameter(name, 0.0, weight_power=2) if name == "Scale" else Parameter(name) for name in form.auxiliaries
+        )
         self.scale = "log time" if form.logged else "the response's own"
 
     def scale_and_shape(self, aux: Floats) -> tuple[Floats, Floats]:

@@ -1,6 +1,5 @@
 """Convergence of thousands of effects: a quick screen of them all, then the real measures of the worst."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,26 +9,26 @@ from bayesreg.posterior import convergence
 from bayesreg.runtime.arrays import Floats
 from bayesreg.runtime.parallel import spread
 from bayesreg.targets.grouped.factors import Factor
+from bayesreg.thresholds import ALIKE_HALVES, FEW, LEAST_ESS, PLAINLY_ENOUGH_EFFECTS_ESS
 
 _MEASURED = 6
 """How many effects of each factor get the real measures, for each of the screen's two criteria."""
 
 
-def screen(chains: Floats) -> tuple[Floats, Floats]:
+def screen(chains: Floats) -> convergence.BatchMeans:
     """For draws by chain, iteration and effect: a batch-means ESS, and the share of variance between half chains."""
     count, n, width = chains.shape
-    batch = max(int(math.sqrt(n) / 2), 1)
+    batch = convergence.batch_size(n)
     if not (used := n // (2 * batch) * 2 * batch):
-        return np.zeros(width), np.ones(width)
-    means = np.stack([chain[:used].reshape(-1, batch, width).mean(axis=1) for chain in chains])
+        return convergence.BatchMeans(np.zeros(width), np.ones(width))
+    means = np.vstack([chain[:used].reshape(-1, batch, width).mean(axis=1) for chain in chains])
     variance = np.maximum(chains[:, :: max(count * n // 1000, 1)].var(axis=(0, 1)), 1e-300)
-    ess = means[..., 0].size * variance / np.maximum(means.var(axis=(0, 1)), variance / batch)
-    return ess, means.reshape(2 * count, -1, width).mean(axis=1).var(axis=0) / variance
+    return convergence.batch_means(means.T, variance, batch, parts=2 * count)
 
 
 def plainly_converged(chains: Floats) -> bool:
     ess, between = screen(chains)
-    return bool(ess.min() > 2 * convergence.LEAST_ESS and between.max() < 0.005)
+    return bool(ess.min() > PLAINLY_ENOUGH_EFFECTS_ESS and between.max() < ALIKE_HALVES)
 
 
 def table(factors: Sequence[Factor], chains: Floats) -> pd.DataFrame:
@@ -55,5 +54,5 @@ def complaints(factors: Sequence[Factor], chains: Floats) -> list[str]:
     if plainly_converged(effects):
         return []
     worst, count = table(factors, chains).rename("the effects of {}".format), effects.shape[-1]
-    common = np.quantile(screen(effects)[0], 1 / convergence.FEW) < convergence.LEAST_ESS
+    common = np.quantile(screen(effects).ess, 1 / FEW) < LEAST_ESS
     return convergence.complaints(worst, 0, None if common else count)

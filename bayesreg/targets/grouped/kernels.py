@@ -19,10 +19,10 @@ from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.jit import helper, inline, kernel
 from bayesreg.runtime.linalg import add_products, add_rows, affine, copy, dot, fill
 from bayesreg.runtime.vecmath import LOG_ROOT_2PI, expm1, log_gamma_deficit
-from bayesreg.targets.base import DENSITY, LikelihoodFunction
+from bayesreg.targets.base import DENSITY
 from bayesreg.targets.dense_kernels import LinearPredictor, predict, pull_back
 from bayesreg.targets.grouped.blocks import BY_B, BY_C, BY_V, BY_Z, B, Blocks, C, V, Z, place, pull
-from bayesreg.targets.likelihood import DERIVATIVES, SCORE, VALUE, Data
+from bayesreg.targets.likelihood import DERIVATIVES, SCORE, VALUE, Data, LikelihoodFunction
 
 KNOTS = np.linspace(-6.0, 6.0, 25)
 _THETA, _X, _BY_X, _BASIS, _BY_BASIS, _SPLINED, _SLOPE, _BEND, HEAD_ROW_COUNT = range(9)

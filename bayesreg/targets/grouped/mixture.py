@@ -14,10 +14,11 @@ from bayesreg.priors.joint import JointPrior
 from bayesreg.runtime.arrays import Floats
 from bayesreg.runtime.linalg import fill
 from bayesreg.runtime.vecmath import LOG_ROOT_2PI
-from bayesreg.targets.base import DENSITY, Compiled, LikelihoodFunction, Target, compile_density
+from bayesreg.targets.base import DENSITY, Compiled, Target, compile_density
 from bayesreg.targets.grouped import kernels
 from bayesreg.targets.grouped.kernels import density as part_density
 from bayesreg.targets.grouped.target import GroupedTarget
+from bayesreg.targets.likelihood import LikelihoodFunction
 
 
 class SummedState(NamedTuple):

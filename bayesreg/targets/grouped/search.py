@@ -25,8 +25,6 @@ from bayesreg.targets.grouped.laplace import Laplace, LatentModel, clipped, cond
 from bayesreg.targets.grouped.target import GroupedTarget
 from bayesreg.thresholds import FEW_INFORMATIVE_LEVELS
 
-_WEIGHT_POWERS = {"Dispersion": 1.0, "Scale": 2.0}
-"""The auxiliaries that divide the working weights, and by what power."""
 _OFFSETS = np.sinh(np.linspace(-11.3, 11.3, 55)) / 1000
 _FAR = 20.0
 """A change in the predictor after which a likelihood that levels off has done so."""
@@ -37,7 +35,7 @@ _FADING_SHARE = 0.15
 
 def dispersion_index(prior: JointPrior, base: int) -> list[int]:
     """Among the first `base` parameters, the one that divides the working weights, if there is one."""
-    return [j for j in range(prior.coefficients, base) if prior.names[j] in _WEIGHT_POWERS][:1]
+    return [j for j in range(prior.coefficients, base) if prior.parameters[j].weight_power][:1]
 
 
 class CoordinateSearch:
@@ -160,7 +158,7 @@ def _weight_law(laplace: Laplace, dispersion: list[int]) -> tuple[float, float]:
     if not dispersion:
         return 0.0, 1.0
     latent, j = laplace.latent, dispersion[0]
-    power, moved = _WEIGHT_POWERS[latent.dense.prior.names[j]], nudged(laplace.theta, j, 1e-3)
+    power, moved = float(latent.dense.prior.parameters[j].weight_power), nudged(laplace.theta, j, 1e-3)
     growth = (latent.parameters(moved).x[j] / latent.parameters(laplace.theta).x[j]) ** power
     share = (laplace.weights.sum() / latent.likelihood(moved, laplace.b).weights.sum() - 1) / (growth - 1)
     return float(np.clip(np.nan_to_num(share), 0.0, 1.0)), power
