@@ -19,7 +19,7 @@ from support import value
 import bayesreg
 from bayesreg import ModelError, fit
 from bayesreg.inference.compare.cross_validation import _smoothed_weights
-from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.parallel import parallel_map
 from bayesreg.runtime.workers import run_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning")
@@ -180,7 +180,7 @@ def test_a_result_that_calls_python_does_not_leave_its_process():
         cloudpickle.dumps(OTHERS["mcmc"](SHORT))
 
 
-@pytest.mark.parametrize("run", [spread, lambda function, tasks: run_all(function, tasks, None, False)])
+@pytest.mark.parametrize("run", [parallel_map, lambda function, tasks: run_all(function, tasks, None, False)])
 def test_threads_do_not_leave_warnings_silenced(run, monkeypatch):
     """The second thread saves the first one's filters, and is the last to restore what it saved."""
     monkeypatch.setenv("BAYESREG_THREADS", "2")

@@ -16,7 +16,7 @@ from bayesreg import ModelWarning, fit, summarize
 from bayesreg.datasets import load
 from bayesreg.model.random import mixing
 from bayesreg.posterior import convergence, diagnostics
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 
 pytestmark = pytest.mark.filterwarnings("ignore:NOT CONVERGED")
 
@@ -162,5 +162,7 @@ def test_thousands_of_effects_fail_only_for_a_reason(ess, stuck, passes):
     noise = np.random.default_rng(0).normal(size=(4, 550, 3000))
     chains = signal.lfilter([1], [1, (1 - time) / (1 + time)], noise, axis=1)[:, 50:]
     chains[0, :, 7] += stuck
-    factor = Factor("g", list(range(3000)), ["Intercept"], np.arange(3000), np.ones((3000, 1)), np.zeros((1, 1)), 0, 0)
+    factor = GroupingFactor(
+        "g", list(range(3000)), ["Intercept"], np.arange(3000), np.ones((3000, 1)), np.zeros((1, 1)), 0, 0
+    )
     assert (not mixing.complaints([factor], chains)) == passes

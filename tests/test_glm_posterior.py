@@ -63,9 +63,9 @@ def test_every_family_and_link_agrees_with_quadrature(family, link):
         [post.Intercept, post.Intercept + post.x, *([np.log(post.Dispersion)] if family in DISPERSION else [])]
         for post in (result.outpost for result in results)
     ]
-    walled = link in ("sqrt", "inverse_squared") or (link in ("identity", "inverse") and family != "normal")
+    has_boundary = link in ("sqrt", "inverse_squared") or (link in ("identity", "inverse") and family != "normal")
     highest = {"identity": 1, "log": 0}.get(link, np.inf) if "binomial" in family else np.inf
-    axes = [around(eta, 0 if walled else -np.inf, highest) for eta in draws[0][:2]]
+    axes = [around(eta, 0 if has_boundary else -np.inf, highest) for eta in draws[0][:2]]
     axes.append(around(draws[0][2], count=40) if family in DISPERSION else np.zeros(1))
 
     def log_posterior(first, second, log_phi):

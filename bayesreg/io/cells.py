@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesreg.errors import ModelError
-from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.parallel import parallel_map
 
 _NEVER_LEVELS = ["", ".", "#N/A", "<NA>", "NaN", "nan", "NaT", "\\N", "._"]
 _MAYBE_LEVELS = ["NA", "N/A", "n/a", "na", "NULL", "null"]
@@ -159,7 +159,7 @@ def typed_frame(sheet: Sheet, decimal: str | None, missing: list[str] | None, ch
     """The table without its empty rows and nameless row numbers, with each column in its own type."""
     if decimal not in (None, *_OTHER):
         raise ModelError(f"decimal must be '.' or ',', not {decimal!r}.")
-    trimmed = spread(_tidy, sheet.columns)
+    trimmed = parallel_map(_tidy, sheet.columns)
     filled = [np.asarray(pc.binary_length(cells)) > 0 for cells in trimmed]
     keep = np.any(filled, axis=0)
     lines = sheet.line + 1 + np.flatnonzero(keep)
@@ -173,9 +173,9 @@ def typed_frame(sheet: Sheet, decimal: str | None, missing: list[str] | None, ch
                 f"line {sheet.line + 1 + row} has {cells[row].as_py()!r} in column {j + 1}, which has no name in the "
                 f"header, line {sheet.line}. Name the column, or if another line is the header, {advice('header', 2)}."
             )
-    columns = spread(lambda pair: _Column(*pair, lines, missing), named)
+    columns = parallel_map(lambda pair: _Column(*pair, lines, missing), named)
     habits = {mark for column in columns if len(column.marks) == 1 for mark in column.marks}
-    read = spread(lambda column: column.read(decimal, habits, sheet.sep), columns)
+    read = parallel_map(lambda column: column.read(decimal, habits, sheet.sep), columns)
     frame = pd.DataFrame({j: values.to_pandas() for j, (values, _) in enumerate(read)}, copy=False)
     frame.columns = pd.Index([column.name for column in columns])
     for row in range(max(len(frame) - 4, 2), len(frame)) if check_total else ():  # Notes may follow the totals.

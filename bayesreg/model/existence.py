@@ -106,12 +106,12 @@ def _best_direction(gain: Floats, rows: Floats) -> Floats:
     return np.asarray(solution.x)
 
 
-def interior_point(matrix: Floats, offset: Floats, walls: tuple[float, float], bounds: Floats, unit: float) -> Floats:
-    """Coefficients within their bounds that keep every predictor between the walls."""
+def interior_point(matrix: Floats, offset: Floats, domain: tuple[float, float], bounds: Floats, unit: float) -> Floats:
+    """Coefficients within their bounds that keep every predictor within its domain."""
     scale = unit / np.linalg.norm(matrix, axis=0) * np.sqrt(len(matrix))
     rows = np.vstack([matrix * scale / unit, np.eye(len(scale))])
-    lower = np.concatenate([(walls[0] - offset) / unit, bounds[0] / scale])
-    upper = np.concatenate([(walls[1] - offset) / unit, bounds[1] / scale])
+    lower = np.concatenate([(domain[0] - offset) / unit, bounds[0] / scale])
+    upper = np.concatenate([(domain[1] - offset) / unit, bounds[1] / scale])
     sides, limit = np.vstack([-rows, rows]), np.concatenate([-lower, upper])
     finite = np.isfinite(limit)
     with_margin = np.column_stack([sides[finite], np.ones(finite.sum())])

@@ -199,10 +199,10 @@ class Likelihood(ABC):
 
     def feasible(self, x: Floats, fixed: FixedEffects, bounds: Floats) -> Floats:
         """Starting values moved inside the bounds, and so that every predictor is one that the link allows."""
-        x, p, walls = inside_bounds(x, bounds), len(fixed.names), self.kernel.walls
-        if self.kernel.walled and not fixed.keeps_within(x[:p], walls):
+        x, p, domain = inside_bounds(x, bounds), len(fixed.names), self.kernel.domain
+        if self.kernel.has_boundary and not fixed.keeps_within(x[:p], domain):
             x[:p] = existence.interior_point(
-                fixed.columns.matrix, fixed.columns.offset, walls, bounds[:, :p], self.unit
+                fixed.columns.matrix, fixed.columns.offset, domain, bounds[:, :p], self.unit
             )
         return x
 

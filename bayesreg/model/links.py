@@ -85,7 +85,7 @@ class Link:
         with np.errstate(all="ignore"):
             return np.asarray(_MEANS[self.name](eta) if self.name in _MEANS else self.inverse(eta)[0])
 
-    def walls(self, lowest: float, highest: float) -> tuple[float, float]:
+    def domain(self, lowest: float, highest: float) -> tuple[float, float]:
         """The predictors that give a mean in this range: (0, 1), (0, inf) or (-inf, inf)."""
         if self.name == "identity":
             return lowest, highest

@@ -40,16 +40,16 @@ def _search(likelihood: Likelihood, fixed: FixedEffects, starts: list[Floats]) -
     def maximum(steps: int, *penalties: Assignment) -> tuple[MLFit, bool]:
         prior = JointPrior(parameters, p, (*penalties, *likelihood.pinned(p)))
         peak = highest_peak([likelihood.target_at(x, fixed, prior) for x in starts], steps)
-        return MLFit.at(peak), peak.on_wall
+        return MLFit.at(peak), peak.on_boundary
 
-    (ml, on_wall), infinite = maximum(_QUICK_STEPS), []
+    (ml, on_boundary), infinite = maximum(_QUICK_STEPS), []
     if not likelihood.surely_finite(fixed, ml):
         moving, _ = separation.recession_cone(likelihood, fixed, np.ones(p, bool))
         infinite = [fixed.names[j] for j in np.flatnonzero(moving)]
     if infinite:  # Far out, the other estimates have reached their limits.
         ridge = Gaussian(np.zeros(p), fixed.columns.root / (_FAR_OUT * likelihood.unit))
         ml, _ = maximum(_STEPS, Assignment(tuple(range(p)), ridge))
-    elif not (ml.converged or on_wall):
+    elif not (ml.converged or on_boundary):
         ml, _ = maximum(_PATIENT_STEPS)
     loglike = likelihood.kernel.evaluate(fixed.eta(ml.x[:p]), ml.x[p:])[0]
     return replace(ml, loglike=loglike, infinite=infinite, target=None if likelihood.pinned(p) else ml.target)

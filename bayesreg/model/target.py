@@ -12,7 +12,7 @@ from bayesreg.priors.joint import JointPrior
 from bayesreg.targets.base import Target
 from bayesreg.targets.dense import DenseTarget
 from bayesreg.targets.grouped import antimodes
-from bayesreg.targets.grouped.mixture import SummedTarget
+from bayesreg.targets.grouped.summed import SummedTarget
 from bayesreg.targets.grouped.target import GroupedTarget
 from bayesreg.targets.modes import inside_bounds, mixture_variants, whiten
 

@@ -16,7 +16,7 @@ from bayesreg.model.predictive import Predictive
 from bayesreg.model.random.effects import RandomEffects
 from bayesreg.model.regression import Regression
 from bayesreg.priors.joint import JointPrior, Parameter
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +40,9 @@ class WithoutRows(Model):
     def from_plain(cls, design: Design, distribution: Distribution, plain: Mapping[str, Any]) -> WithoutRows:
         fixed = FixedCoefficients(**plain["fixed"])
         factors = [
-            Factor(name, levels, effects, np.zeros(0, np.int64), np.zeros((0, len(effects))), places, start, gamma)
+            GroupingFactor(
+                name, levels, effects, np.zeros(0, np.int64), np.zeros((0, len(effects))), places, start, gamma
+            )
             for name, levels, effects, places, start, gamma in plain["factors"]
         ]
         random = RandomEffects(fixed.size + len(distribution.parameters), (), factors, []) if factors else None

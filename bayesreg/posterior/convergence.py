@@ -10,7 +10,7 @@ from scipy import special
 
 from bayesreg.errors import listing
 from bayesreg.runtime.arrays import Floats
-from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.parallel import parallel_map
 from bayesreg.thresholds import ALIKE_QUARTERS, FEW, LEAST_ESS, MOST_RHAT, PLAINLY_ENOUGH_ESS, QUICK_ESS_MARGIN
 lazy from bayesreg.posterior.arviz_measures import array_stats
 
@@ -36,7 +36,7 @@ def measures(chains: Floats) -> Measures:
 
 
 def table(chains: Mapping[str, Floats]) -> pd.DataFrame:
-    rows = spread(measures, chains.values())
+    rows = parallel_map(measures, chains.values())
     frame = pd.DataFrame(rows, pd.Index(list(chains), name="Parameter"), ["Rhat", "BulkESS", "TailESS"])
     frame.attrs["title"] = "Rank-Normalized Convergence Measures"
     return frame

@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayesreg.posterior.estimates import estimate_table, intervals, quantiles
 from bayesreg.runtime.arrays import Floats
-from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.parallel import parallel_map
 
 _BLOCK = 2**19
 
@@ -17,7 +17,7 @@ def within_draws(values: Floats) -> Floats:
     def fill(start: int) -> None:
         ranks[:, start : start + step] = pd.DataFrame(values[:, start : start + step]).rank().to_numpy()
 
-    spread(fill, range(0, values.shape[1], step))
+    parallel_map(fill, range(0, values.shape[1], step))
     return ranks
 
 

@@ -11,7 +11,7 @@ from bayesreg.options import TableOptions
 from bayesreg.posterior import diagnostics, estimates
 from bayesreg.runtime import limits
 from bayesreg.runtime.arrays import Floats
-from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.parallel import parallel_map
 
 Builder = Callable[[], pd.DataFrame]
 
@@ -79,7 +79,7 @@ class PosteriorTables:
     @functools.cached_property
     def ordered(self) -> Floats:
         ordered = self._pooled()
-        spread(np.ndarray.sort, ordered)
+        parallel_map(np.ndarray.sort, ordered)
         return ordered
 
     @functools.cached_property

@@ -40,7 +40,7 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 @contextlib.contextmanager
 def serial() -> Iterator[None]:
-    """Within this block `spread` stays on the calling thread, because the other cores already have work."""
+    """Within this block `parallel_map` stays on the calling thread, because the other cores already have work."""
     before, _local.serial = _local.serial, True
     try:
         yield
@@ -48,7 +48,7 @@ def serial() -> Iterator[None]:
         _local.serial = before
 
 
-def spread[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def parallel_map[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     """`function` of each item, in order, computed on all cores."""
     tasks = list(items)
     if len(tasks) < 2 or _local.serial or thread_count() == 1:

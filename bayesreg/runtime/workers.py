@@ -54,7 +54,7 @@ def run_batches(
     function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any, show_progress: bool, finished: Finished
 ) -> None:
     """Call `finished`, on this thread, as each batch of the tasks is done."""
-    # As in `spread`, threads must not leave the warning filters changed.
+    # As in `parallel_map`, threads must not leave the warning filters changed.
     with progress(len(tasks), show_progress, "Fitting") as tick, one_blas_thread(), warnings.catch_warnings():
 
         def report(batch: Sequence[Any], outcomes: list[Any]) -> None:

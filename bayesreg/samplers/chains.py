@@ -12,7 +12,7 @@ from bayesreg.model.base import Model
 from bayesreg.options import Options
 from bayesreg.runtime import limits
 from bayesreg.runtime.arrays import Floats, Ints
-from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.parallel import parallel_map
 from bayesreg.runtime.progress import progress
 from bayesreg.samplers.base import Sampler
 from bayesreg.targets.base import Space
@@ -53,7 +53,7 @@ class Run:
     """Why the algorithm is not the first choice."""
     sampler: str = ""
     """The `Sampler.id`. A fit saved in format 1 has none."""
-    chains: Chains | None = None
+    chains: ChainStates | None = None
     """Where the chains stopped. A loaded result has none."""
 
     @property
@@ -64,7 +64,7 @@ class Run:
 
 
 @dataclass
-class Chains:
+class ChainStates:
     """Where each chain is, with its random stream, after `done` iterations."""
 
     sampler: Sampler
@@ -99,7 +99,7 @@ class Chains:
         counts = np.zeros(2)
         while self.done < end:
             size = min(batch, end - self.done)
-            counts += np.sum(spread(step, range(len(self.z))), axis=0)
+            counts += np.sum(parallel_map(step, range(len(self.z))), axis=0)
             self.done += size
             tick(size)
         return draws, counts
@@ -112,7 +112,7 @@ def check_size(model: Model, options: Options, iterations: int) -> None:
     limits.require_memory(kept * (model.width + 4), f"{kept:,} draws", "Lower nmc, or raise thin.")
 
 
-def start(sampler: Sampler, model: Model, options: Options, seeds: np.random.SeedSequence) -> Chains:
+def start(sampler: Sampler, model: Model, options: Options, seeds: np.random.SeedSequence) -> ChainStates:
     """The first chain starts at the mode, and chain r at 2 + r // 2 standard deviations from it, unless told."""
     space, streams = sampler.space, [np.random.default_rng(seed) for seed in seeds.spawn(options.nchain)]
     points = []
@@ -122,7 +122,7 @@ def start(sampler: Sampler, model: Model, options: Options, seeds: np.random.See
         if options.initialmle and not chain:
             values = model.ml_values() | values
         points.append(_place(z, values, sampler, model, chain) if values else z)
-    return Chains(sampler, points, streams)
+    return ChainStates(sampler, points, streams)
 
 
 def _overdispersed(space: Space, chain: int, rng: np.random.Generator) -> Floats:
@@ -146,7 +146,7 @@ def _place(z: Floats, values: dict[str, float], sampler: Sampler, model: Model, 
     return z
 
 
-def run(chains: Chains, options: Options) -> Run:
+def run(chains: ChainStates, options: Options) -> Run:
     sampler = chains.sampler
     initial = sampler.space.parameters(np.array(chains.z))[0]
     with progress(options.nbi + options.nmc, options.progress) as tick:
@@ -158,7 +158,7 @@ def run(chains: Chains, options: Options) -> Run:
     )  # fmt: skip
 
 
-def extended(before: Run, chains: Chains, n: int, options: Options) -> Run:
+def extended(before: Run, chains: ChainStates, n: int, options: Options) -> Run:
     """The run with `n` more iterations in each chain. `chains` is left as it was."""
     chains = replace(chains, z=list(chains.z), streams=copy.deepcopy(chains.streams))
     with progress(n, options.progress) as tick:

@@ -51,7 +51,9 @@ class Hamiltonian(Sequential):
         super().__init__("HMC", target, proposal)
         self.metric = metric.identity(target.dim)
         self.step, self.time = min(1.5 / target.dim**0.25, 0.8), _QUARTER_TURN
-        self._most_steps = min(target.most_steps, _MOST_STEPS_NEAR_BOUNDARY) if target.walled else target.most_steps
+        self._most_steps = (
+            min(target.most_steps, _MOST_STEPS_NEAR_BOUNDARY) if target.has_boundary else target.most_steps
+        )
         self._tune(acceptance, rng)
 
     @property
@@ -64,7 +66,7 @@ class Hamiltonian(Sequential):
     def _run(self, z: Floats, steps: Steps, candidates: Candidates, rng: np.random.Generator) -> tuple[float, int]:
         target = self.target
         unrefined, outside = trajectories.run(
-            *target.compiled(), self.metric, self.step, self.time, target.walled, z, steps, candidates, rng
+            *target.compiled(), self.metric, self.step, self.time, target.has_boundary, z, steps, candidates, rng
         )
         return unrefined, outside
 

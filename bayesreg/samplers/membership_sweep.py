@@ -22,7 +22,7 @@ from bayesreg.runtime.linalg import (
 from bayesreg.runtime.vecmath import exp
 from bayesreg.targets.dense_kernels import DenseState
 from bayesreg.targets.likelihood import SCORE, WEIGHT, LikelihoodFunction
-from bayesreg.targets.mixture import ONE_COMPONENT, ROW_VALUE, StandIn
+from bayesreg.targets.mixture import ONE_COMPONENT, ROW_VALUE, ConjugatePriors
 
 _ETA, _SCORES, _WEIGHTS = range(3)
 """The rows of `Work.rows`, which `allocate` borrows."""
@@ -38,7 +38,7 @@ class Frame(NamedTuple):
     to_basis: Floats
     from_basis: Floats
     level: Floats
-    stand_in: StandIn
+    conjugate: ConjugatePriors
     dispersions: int
     exchangeable: bool
     to_z: Floats
@@ -59,7 +59,7 @@ class Work(NamedTuple):
 
     @classmethod
     def empty(cls, frame: Frame) -> Work:
-        (k, p), m = frame.stand_in.mean.shape, len(frame.offset)
+        (k, p), m = frame.conjugate.mean.shape, len(frame.offset)
         return cls(
             c=np.empty((k + 1, p)), phi=np.ones(k), weight=np.empty(k), terms=np.empty((k + 1, ROW_VALUE + 1, m)),
             members=np.empty((k, m)), x=np.empty(len(frame.to_z)), rows=np.empty((_WEIGHTS + 1, m)),
@@ -105,8 +105,8 @@ def store(frame: Frame, work: Work) -> None:
 @helper
 def _excess(state: DenseState, frame: Frame, work: Work) -> float:
     """The log prior over the conjugate one, up to terms in the weights."""
-    stand_in = frame.stand_in
-    if stand_in.exact:
+    conjugate = frame.conjugate
+    if conjugate.exact:
         return 0.0
     store(frame, work)
     lower, upper = state.prior.bounds[0], state.prior.bounds[1]
@@ -115,19 +115,19 @@ def _excess(state: DenseState, frame: Frame, work: Work) -> float:
             return -np.inf
     value = log_prior(state.prior, work.x)
     for j in range(len(work.phi)):
-        value += _distance(stand_in, j, work.c[j])
+        value += _distance(conjugate, j, work.c[j])
     for j in range(frame.dispersions):
-        value += (stand_in.shape + 1.0) * np.log(work.phi[j]) + stand_in.scale / work.phi[j]
+        value += (conjugate.shape + 1.0) * np.log(work.phi[j]) + conjugate.scale / work.phi[j]
     return value
 
 
 @helper
-def _distance(stand_in: StandIn, j: int, c: Floats) -> float:
+def _distance(conjugate: ConjugatePriors, j: int, c: Floats) -> float:
     """Minus the log density of component j's conjugate normal prior."""
     total = 0.0
     for a in range(len(c)):
         for b in range(len(c)):
-            total += (c[a] - stand_in.mean[j, a]) * stand_in.precision[j, a, b] * (c[b] - stand_in.mean[j, b])
+            total += (c[a] - conjugate.mean[j, a]) * conjugate.precision[j, a, b] * (c[b] - conjugate.mean[j, b])
     return 0.5 * total
 
 
@@ -192,7 +192,7 @@ def _newton(frame: Frame, work: Work, j: int, at: int) -> float:
 
     It leaves the information's Cholesky factor in `work.matrix`, the whitened gradient in `work.vectors[_GRADIENT]`.
     """
-    members, terms, stand_in, p = work.members[j], work.terms[at], frame.stand_in, len(frame.level)
+    members, terms, conjugate, p = work.members[j], work.terms[at], frame.conjugate, len(frame.level)
     scores, weights, gradient, precision = (
         work.rows[_SCORES],
         work.rows[_WEIGHTS],
@@ -206,11 +206,11 @@ def _newton(frame: Frame, work: Work, j: int, at: int) -> float:
         weights[i] = share * terms[WEIGHT, i] if share > 0.0 else 0.0
         value += share * terms[ROW_VALUE, i] if share > 0.0 else 0.0
     for a in range(p):
-        copy(stand_in.precision[j, a], work.matrix[a])
-        gradient[a] = dot(stand_in.precision[j, a], stand_in.mean[j]) - dot(stand_in.precision[j, a], work.c[at])
+        copy(conjugate.precision[j, a], work.matrix[a])
+        gradient[a] = dot(conjugate.precision[j, a], conjugate.mean[j]) - dot(conjugate.precision[j, a], work.c[at])
     add_products(frame.basis, scores, gradient)
     add_gram(frame.basis, weights, work.matrix)
-    value += cholesky(work.matrix) - _distance(stand_in, j, work.c[at])
+    value += cholesky(work.matrix) - _distance(conjugate, j, work.c[at])
     solve_lower(work.matrix, gradient, 0)
     return value
 
@@ -263,12 +263,12 @@ def move_coefficients(
 @helper
 def move_the_rest(state: DenseState, frame: Frame, work: Work, rng: np.random.Generator) -> None:
     """The weights, which are left unscaled, and the dispersions."""
-    k, sizes, stand_in = len(work.phi), work.vectors[_SIZES], frame.stand_in
+    k, sizes, conjugate = len(work.phi), work.vectors[_SIZES], frame.conjugate
     for j in range(k):
         sizes[j] = work.members[j].sum()
-        work.weight[j] = max(rng.standard_gamma(stand_in.concentration[j] + sizes[j]), 1e-100)
+        work.weight[j] = max(rng.standard_gamma(conjugate.concentration[j] + sizes[j]), 1e-100)
     for j in range(frame.dispersions):
-        last, shape, scale = k if frame.dispersions == 1 else j + 1, stand_in.shape, stand_in.scale
+        last, shape, scale = k if frame.dispersions == 1 else j + 1, conjugate.shape, conjugate.scale
         for sharing in range(j, last):
             shape += 0.5 * sizes[sharing]
             scale -= dot(work.members[sharing], work.terms[sharing, ROW_VALUE])

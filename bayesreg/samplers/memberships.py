@@ -52,11 +52,11 @@ class Memberships(Sequential):
         super().__init__("Gibbs on Memberships", target, proposal)
         single, to_basis = target.single, np.array(target.single.root, order="C")
         from_basis = np.array(invert_upper(to_basis), order="C")
-        k, p = target.stand_in.mean.shape
+        k, p = target.conjugate.mean.shape
         dispersions = target.dim - k * p - (k - 1)
         self.frame = Frame(
             np.array((single.matrix @ from_basis).T, order="C"), np.array(single.offset), to_basis, from_basis,
-            target.average_row @ from_basis, target.stand_in, dispersions, target.exchangeable,
+            target.average_row @ from_basis, target.conjugate, dispersions, target.exchangeable,
             np.array(target.coordinates(np.eye(target.dim)), order="C"),
         )  # fmt: skip
         self.sweep_cost = 3 * target.cost + 300 * k

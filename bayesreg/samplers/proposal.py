@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from bayesreg.runtime.arrays import Floats
-from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.parallel import parallel_map
 from bayesreg.samplers import probing
 from bayesreg.samplers.base import root_of, shrunk
 from bayesreg.samplers.t_mixture import Candidates, TComponent, log_densities, shape_draws, tabulate
@@ -78,7 +78,7 @@ class Proposal:
             streams[k].standard_normal(out=z[part])
             shape_draws(self.table, streams[k].random((len(z[part]), 2)), z[part], logq[part], streams[k])
 
-        spread(fill, range(pieces))
+        parallel_map(fill, range(pieces))
         logp, loglike = map(np.ascontiguousarray, self.target.log_density(z))
         return Candidates(self.table, z, logp, loglike, logq, np.empty(self.target.dim))
 

@@ -140,7 +140,7 @@ class Builder:
             yield Candidate("im", reason)
         elif small:
             reason = "The posterior is too far from normal for independence proposals"
-        worth_sweeping = (small or target.walled) and target.dim * target.cost < thresholds.ARS_NANOSECONDS
+        worth_sweeping = (small or target.has_boundary) and target.dim * target.cost < thresholds.ARS_NANOSECONDS
         if worth_sweeping and model.coefficients and AdaptiveRejection.applies(target):
             yield Candidate("ars", reason)
         yield Candidate("hmc", reason)
@@ -247,5 +247,5 @@ def extend(run: Run, model: Model, prior: JointPrior, options: Options, n: int) 
             sampler = builder.make(options.sampling) if options.sampling else builder.make_default(run.sampler)
             points = [sampler.space.locate(x) for x in run.draws.x[:, -1]]
             streams = [np.random.default_rng(seed) for seed in seeds.spawn(options.nchain)]
-            state = chains.Chains(sampler, points, streams, options.nbi + run.iterations)
+            state = chains.ChainStates(sampler, points, streams, options.nbi + run.iterations)
         return chains.extended(run, state, n, options)

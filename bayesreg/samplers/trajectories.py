@@ -82,15 +82,15 @@ def _travel[S](
 
 
 @inline
-def _refines(outcome: int, level: int, constrained: bool) -> bool:
+def _refines(outcome: int, level: int, has_boundary: bool) -> bool:
     """A path that still leaves the support with finer steps would leave it with any."""
-    return outcome == _ROUGH or (outcome == _OUTSIDE and not (constrained and level > 0))
+    return outcome == _ROUGH or (outcome == _OUTSIDE and not (has_boundary and level > 0))
 
 
 @kernel
 def run[S](
     density: DensityFunction[S], state: S, likelihood: LikelihoodFunction, metric: Metric, step: float, time: float,
-    constrained: bool, z: Floats, steps: Steps, candidates: Candidates, rng: np.random.Generator,
+    has_boundary: bool, z: Floats, steps: Steps, candidates: Candidates, rng: np.random.Generator,
 ) -> tuple[float, int]:  # fmt: skip
     """Fill `steps`. Returns the unrefined paths' total chance of acceptance, and how many paths left the support."""
     here, there, back = np.zeros((5, len(z))), np.zeros((5, len(z))), np.zeros((5, len(z)))
@@ -110,7 +110,7 @@ def run[S](
             outcome, error, new_logp, new_loglike = _travel(
                 density, state, likelihood, metric, here, logp, length, count * _FINER**level, there
             )
-            diverged = _refines(outcome, level, constrained)
+            diverged = _refines(outcome, level, has_boundary)
             if not diverged or level + 1 == _LEVELS or count * _FINER**level > _MOST_REFINED:
                 break
             level += 1
@@ -121,7 +121,7 @@ def run[S](
                 reverse, _, _, _ = _travel(
                     density, state, likelihood, metric, there, new_logp, -length, count * _FINER**coarser, back
                 )
-                if not _refines(reverse, coarser, constrained):
+                if not _refines(reverse, coarser, has_boundary):
                     chance = 0.0
                     break
         steps.counts[ACCEPTED] += chance
@@ -129,7 +129,7 @@ def run[S](
             steps.counts[DIVERGENT] += 1
         if level == 0:
             unrefined += chance
-        if constrained and outcome == _OUTSIDE:
+        if has_boundary and outcome == _OUTSIDE:
             outside += 1
         if rng.random() < chance:
             here, there, logp, loglike = there, here, new_logp, new_loglike

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesreg.runtime.arrays import Floats
 from bayesreg.runtime.jit import Pointer, kernel, pointer
-from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.parallel import parallel_map
 from bayesreg.targets.likelihood import LikelihoodFunction
 
 DENSITY, GRADIENT = range(2)
@@ -76,7 +76,7 @@ class Target(Space):
     cost: float
     """Rough nanoseconds for one gradient. It sizes batches, and so must not depend on the machine."""
     log_concave: bool = False
-    walled: bool = False
+    has_boundary: bool = False
     """Whether the density is zero in places that a sampler will often try."""
     labels_switch: bool = False
     """Whether two components of a mixture are so close that a chain must let them trade places."""
@@ -123,7 +123,7 @@ class Target(Space):
         logp, loglike, gradients = np.empty(len(z)), np.empty(len(z)), np.empty_like(z)
         step = max(int(2e6 / self.cost), 1, len(z) // 16)
         parts = [slice(start, start + step) for start in range(0, len(z), step)]
-        spread(lambda s: _evaluate(*self.compiled(), z[s], request, logp[s], loglike[s], gradients[s]), parts)
+        parallel_map(lambda s: _evaluate(*self.compiled(), z[s], request, logp[s], loglike[s], gradients[s]), parts)
         return logp, loglike, gradients
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from bayesreg.priors.density import natural, unconstrained
 from bayesreg.priors.joint import JointPrior
 from bayesreg.runtime.arrays import Floats
-from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.parallel import parallel_map
 from bayesreg.targets import dense_kernels as kernels
 from bayesreg.targets.base import GRADIENT, Compiled, Mode, Target, compile_density
 from bayesreg.targets.columns import Columns, invert_upper
@@ -86,8 +86,8 @@ class DenseTarget(Target):
         return float(np.linalg.slogdet(self.root)[1])
 
     @property
-    def walled(self) -> bool:  # type: ignore[override]
-        return self.likelihood.walled
+    def has_boundary(self) -> bool:  # type: ignore[override]
+        return self.likelihood.has_boundary
 
     @property
     def modes(self) -> list[Mode]:
@@ -126,7 +126,7 @@ class DenseTarget(Target):
         state = kernels.DenseState(
             self.center, self.root, self.basis_center, self.basis_root, self.predictor, prior.table, likelihood.data,
             p, float(likelihood.constant), plain, float(self.jacobian), self.barrier, float(self.unit),
-            likelihood.walls, np.empty(likelihood.size), likelihood.workspace(),
+            likelihood.domain, np.empty(likelihood.size), likelihood.workspace(),
             np.zeros((kernels.VECTOR_COUNT, self.dim)), np.empty((matrices, p, p)), np.zeros((rows, likelihood.size)),
         )  # fmt: skip
         return compile_density(kernels.density_function(prior.jeffreys), state, likelihood.compiled())
@@ -170,7 +170,7 @@ class DenseTarget(Target):
         if len(z) * self.batch_cost > _LEAST_THREADED_NANOSECONDS:
             longest = int(np.clip(_BATCH_NANOSECONDS / self.batch_cost, 256, 8192))
             step = math.ceil(len(z) / (2 * math.ceil(len(z) / longest)))  # An even number of equal parts.
-        logp, loglike = zip(*spread(self._batch, [z[start : start + step] for start in range(0, len(z), step)]))
+        logp, loglike = zip(*parallel_map(self._batch, [z[start : start + step] for start in range(0, len(z), step)]))
         return np.concatenate(logp), np.concatenate(loglike)
 
     def _batch(self, z: Floats) -> tuple[Floats, Floats]:
@@ -216,7 +216,9 @@ class DenseTarget(Target):
         p, likelihood = self.prior.coefficients, self.likelihood
         x = self.parameters_at(self.origin())
         eta = self.columns.offset + self.columns.matrix @ x[:p]
-        room = np.minimum(eta - likelihood.walls[0], likelihood.walls[1] - eta) if likelihood.walled else self.unit
+        room = (
+            np.minimum(eta - likelihood.domain[0], likelihood.domain[1] - eta) if likelihood.has_boundary else self.unit
+        )
         lower, upper = (likelihood.evaluate(eta + s * room, x[p:], DERIVATIVES)[1][SCORE] for s in (-_STEP, _STEP))
         gram = np.empty((p, p))
         kernels.fill_information(self.predictor, (lower - upper) / (2 * _STEP * room), gram)

@@ -156,11 +156,11 @@ def _jeffreys(state: DenseState, likelihood: LikelihoodFunction, want_score: boo
     if want_score:
         _leverages(state, score)
         least, most = state.domain
-        constrained, slope = least > -np.inf or most < np.inf, state.jeffreys_rows[_PER_ROW]
+        has_boundary, slope = least > -np.inf or most < np.inf, state.jeffreys_rows[_PER_ROW]
         fill(slope, 0.0)
         for step in (1e-4, -1e-4):
             for i in range(len(eta)):
-                moved[i] = eta[i] + step * (min(eta[i] - least, most - eta[i]) if constrained else 1.0)
+                moved[i] = eta[i] + step * (min(eta[i] - least, most - eta[i]) if has_boundary else 1.0)
             likelihood(moved, ones, state.data, 0, DERIVATIVES, state.out, unused)
             for i in range(len(eta)):
                 slope[i] += 0.5 * weights[i] / (moved[i] - eta[i])

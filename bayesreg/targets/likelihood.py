@@ -68,7 +68,7 @@ class CompiledLikelihood:
     separable: bool = False
     log_concave: bool = False
     """In `eta` and the unconstrained auxiliaries together."""
-    walls: tuple[float, float] = (-math.inf, math.inf)
+    domain: tuple[float, float] = (-math.inf, math.inf)
     """The likelihood is zero unless every predictor is between these."""
     scratch: tuple[int, int] = (2, 0)
     """The least shape of `out`, which always has room for `eta` too."""
@@ -76,8 +76,8 @@ class CompiledLikelihood:
     """Rough nanoseconds per entry of `eta`. It sizes batches, and so must not depend on the machine."""
 
     @property
-    def walled(self) -> bool:
-        return math.isfinite(self.walls[0]) or math.isfinite(self.walls[1])
+    def has_boundary(self) -> bool:
+        return math.isfinite(self.domain[0]) or math.isfinite(self.domain[1])
 
     def workspace(self, size: int | None = None) -> Floats:
         return np.empty((max(self.scratch[0], 2), max(self.scratch[1], self.size if size is None else size)))

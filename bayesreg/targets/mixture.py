@@ -29,7 +29,7 @@ ROW_COUNT = 4
 """The row of a mixture's `data.rows` that has the count of each distinct observation."""
 
 
-class StandIn(NamedTuple):
+class ConjugatePriors(NamedTuple):
     """Conjugate priors to propose from: normal for each component's basis coefficients, inverse gamma and Dirichlet."""
 
     mean: Floats
@@ -46,7 +46,7 @@ class MixtureTarget(DenseTarget):
     single: Columns
     """One component's columns."""
     average_row: Floats
-    stand_in: StandIn
+    conjugate: ConjugatePriors
     exchangeable: bool
     """Whether relabelling the components leaves the prior as it is."""
     labels_switch: bool = False
@@ -54,16 +54,16 @@ class MixtureTarget(DenseTarget):
     """Whether each mode is near normal: every component is well filled, and far from trading places with another."""
 
     @property
-    def walled(self) -> bool:  # type: ignore[override]
+    def has_boundary(self) -> bool:  # type: ignore[override]
         return not self.regular
 
     @classmethod
     def whitened(
         cls, starts: Sequence[Floats], at: Callable[[Floats], DenseTarget], relabel: Callable[[Floats], Floats],
-        single: Columns, average_row: Floats, stand_in: StandIn, exchangeable: bool,
+        single: Columns, average_row: Floats, conjugate: ConjugatePriors, exchangeable: bool,
     ) -> MixtureTarget:  # fmt: skip
         """Modes are sought with the labels free. `relabel` puts parameters in order, so that no copy counts twice."""
-        k, p = stand_in.mean.shape
+        k, p = conjugate.mean.shape
         differences = np.diff(np.kron(np.eye(k), average_row), axis=0)
 
         def gaps(target: DenseTarget) -> Floats:
@@ -91,7 +91,7 @@ class MixtureTarget(DenseTarget):
         given = {f.name: getattr(free, f.name) for f in fields(DenseTarget)}
         given["likelihood"] = replace(free.likelihood, data=data)
         return cls(
-            **given, single=single, average_row=average_row, stand_in=stand_in, exchangeable=exchangeable,
+            **given, single=single, average_row=average_row, conjugate=conjugate, exchangeable=exchangeable,
             labels_switch=separation < TOUCHING_COMPONENTS, regular=filled and separation > SEPARATE_COMPONENTS,
         )  # fmt: skip
 

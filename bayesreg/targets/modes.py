@@ -27,7 +27,7 @@ class Peak(NamedTuple):
     target: DenseTarget
     value: float
     converged: bool
-    on_wall: bool = False
+    on_boundary: bool = False
     """Whether the mode is on the boundary, and this is a central point inside."""
 
     @property
@@ -56,11 +56,11 @@ def climb(target: DenseTarget, iterations: int = 100) -> Peak:
         if decrement < 1e-9 and np.diag(root).min(initial=1) > 0.25 and np.diag(root).max(initial=1) < 4:
             return Peak(target.moved(step, root), value, definite)
         length = 1.0
-        if decrement >= 1e-5 or target.walled:
+        if decrement >= 1e-5 or target.has_boundary:
             length = step_length(functools.partial(_along, target, step), value, decrement)
         if length < 1e-6:
             stuck += 1
-        target = target.moved(length * step, root if length > 1e-3 or not target.walled else identity)
+        target = target.moved(length * step, root if length > 1e-3 or not target.has_boundary else identity)
     return Peak(target, value, False)
 
 
@@ -107,11 +107,11 @@ def climb_inside(target: DenseTarget, barriers: Iterable[float]) -> Peak:
 
 def posterior_peak(target: DenseTarget) -> Peak:
     """The mode or, where that is on the boundary, a central point inside."""
-    if not target.walled:
+    if not target.has_boundary:
         return climb(target)
     inside = climb_inside(target, [1.0, min(1.0, 5 * target.dim / target.likelihood.size)])
     peak = climb(inside.target, 20)
-    return peak if peak.converged else inside._replace(on_wall=True)
+    return peak if peak.converged else inside._replace(on_boundary=True)
 
 
 def inside_bounds(x: Floats, bounds: Floats) -> Floats:
@@ -128,8 +128,8 @@ def highest_peak(starts: Iterable[DenseTarget], steps: int = 100) -> Peak:
     peaks = []
     for start in starts:
         target = replace(start, jacobian=False)
-        peak = posterior_peak(target) if target.walled else climb(target, steps)
-        if peak.on_wall:
+        peak = posterior_peak(target) if target.has_boundary else climb(target, steps)
+        if peak.on_boundary:
             peak = climb_inside(peak.target, 10.0 ** -np.arange(2, 8))._replace(converged=False)
         peaks.append(peak)
     return max(peaks, key=lambda peak: peak.value + (1e-6 if peak.converged else 0.0))

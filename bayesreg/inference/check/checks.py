@@ -18,7 +18,7 @@ from bayesreg.model.regression import Regression
 from bayesreg.report.findings import Findings
 from bayesreg.report.plots import predictions as plots
 from bayesreg.runtime.arrays import Floats, Ints, distinct_rows
-from bayesreg.runtime.parallel import one_blas_thread, spread
+from bayesreg.runtime.parallel import one_blas_thread, parallel_map
 from bayesreg.runtime.streams import stream
 
 REPLICATES = 2000
@@ -84,7 +84,7 @@ def predictive_check(posterior: Posterior, data: Replicated, kind: Discrepancies
             return kind.measure(eta, x, new, rng) | {(name,): _apply(name, f, new) for name, f in own.items()}
 
     with one_blas_thread():
-        blocks = spread(replicate, range(0, len(data.x), step))
+        blocks = parallel_map(replicate, range(0, len(data.x), step))
     measured = {key: np.concatenate([block[key] for block in blocks]) for key in blocks[0]}
     with np.errstate(all="ignore"):
         statistics, bands = kind.conclude({key: values for key, values in measured.items() if isinstance(key, str)})

@@ -37,7 +37,7 @@ def obstacle(posterior: Posterior) -> str:
     if (size := posterior.run.x.shape[1]) > MOST_PARAMETERS:
         return f"A marginal likelihood is computed for up to {MOST_PARAMETERS:,} parameters and effects, not {size:,}."
     model = posterior.model
-    if isinstance(model, Regression) and model.likelihood.kernel.walled:
+    if isinstance(model, Regression) and model.likelihood.kernel.has_boundary:
         if model.design.groups or any(assignment.by >= 0 for assignment in prior.assignments):
             return (
                 "This link allows only some predictors, and with random effects or a conditional prior the share of "
@@ -68,7 +68,7 @@ def log_marginal(posterior: Posterior) -> MonteCarlo:
     if not isinstance(model, Regression):
         return constant
     value, error = constant + response_jacobian(model, posterior.run.x[0]), constant.mcse
-    if model.likelihood.kernel.walled:
+    if model.likelihood.kernel.has_boundary:
         share = _allowed_share(posterior, model)
         value, error = value - math.log(share), math.hypot(error, math.sqrt((1 - share) / (share * _PRIOR_DRAWS)))
     return MonteCarlo(value, error)
@@ -81,7 +81,7 @@ def _allowed_share(posterior: Posterior, model: Regression) -> float:
     for assignment in posterior.prior.assignments:
         if assignment.indices[0] < count:
             beta[:, assignment.indices] = assignment.prior.sample(_PRIOR_DRAWS, rng).reshape(_PRIOR_DRAWS, -1)
-    (lower, upper), columns = model.likelihood.kernel.walls, model.fixed.columns
+    (lower, upper), columns = model.likelihood.kernel.domain, model.fixed.columns
     for start in range(0, len(columns.matrix), 32):
         eta = beta @ columns.matrix[start : start + 32].T + columns.offset[start : start + 32]
         beta = beta[((eta > lower) & (eta < upper)).all(axis=1)]

@@ -13,7 +13,7 @@ from scipy import special
 
 from bayesreg.model.regression import Regression
 from bayesreg.runtime.arrays import Floats, Ints
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 
 _STEP = 0.25
 _GRID = _STEP * np.arange(-12, 13)
@@ -27,7 +27,7 @@ _SMALL_LEVEL = 30
 class _Grouping(NamedTuple):
     """A factor, with an entry for each fitted row."""
 
-    factor: Factor
+    factor: GroupingFactor
     codes: Ints
     matrix: Floats
     observations: Floats

@@ -12,7 +12,7 @@ from bayesreg.inference.predict.predictor import in_blocks
 from bayesreg.model.regression import Regression
 from bayesreg.posterior.estimates import estimate_rows, estimate_table
 from bayesreg.runtime.arrays import Floats
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, WEIGHT
 
 _MOST_STEPS = 30
@@ -26,7 +26,7 @@ class GroupEffects:
 
     posterior: Posterior
     model: Regression
-    factor: Factor
+    factor: GroupingFactor
     which: int | None
 
     @classmethod

@@ -19,7 +19,7 @@ from bayesreg.model.distribution import Batch, HasChoiceSets
 from bayesreg.model.predictive import Predictive, Predicts
 from bayesreg.model.regression import Regression
 from bayesreg.runtime.arrays import Floats, Ints, Part, distinct_rows
-from bayesreg.runtime.parallel import one_blas_thread, spread
+from bayesreg.runtime.parallel import one_blas_thread, parallel_map
 from bayesreg.runtime.streams import derived_seed, stream
 
 BLOCK = 2**18
@@ -54,7 +54,7 @@ def in_blocks[R](function: Callable[[slice], R], rows: int, draws: int) -> Itera
     for wave in range(0, rows, _WAVE * step):
         starts = range(wave, min(wave + _WAVE * step, rows), step)
         with one_blas_thread():
-            results = spread(function, [slice(start, min(start + step, rows)) for start in starts])
+            results = parallel_map(function, [slice(start, min(start + step, rows)) for start in starts])
         yield from results
 
 

@@ -19,7 +19,7 @@ from bayesreg.posterior.estimates import moments
 from bayesreg.priors import Beta, Mixture, Prior
 from bayesreg.priors.borrowed import Borrowed, BorrowedBeta, Component, component_moments
 from bayesreg.runtime.arrays import Floats
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 
 _MOST_SKEW, _LEAST_KURTOSIS, _MOST_KURTOSIS = 1.0, -0.8, 3.0
 """Beyond these one normal will not do. The log of a rate with one event has a skew of -1.14."""
@@ -174,7 +174,7 @@ def _overall_moments(components: list[Component]) -> tuple[Floats, Floats]:
     return mean, between + np.average(covariances, axis=0, weights=weights)
 
 
-def _effect_moments(factor: Factor, x: Floats) -> tuple[Floats, Floats]:
+def _effect_moments(factor: GroupingFactor, x: Floats) -> tuple[Floats, Floats]:
     """For each draw, the mean and covariance of a new level's random effects."""
     root = factor.root(x)
     if not factor.gamma:
@@ -183,7 +183,7 @@ def _effect_moments(factor: Factor, x: Floats) -> tuple[Floats, Floats]:
     return factor.gamma * (special.digamma(shape) - np.log(shape))[:, 0], special.polygamma(1, shape)
 
 
-def _loadings(model: Regression, factor: Factor, names: list[str]) -> Floats:
+def _loadings(model: Regression, factor: GroupingFactor, names: list[str]) -> Floats:
     """How much of each random effect a group adds to each parameter. A log baseline hazard moves as an intercept.
 
     An effect with no coefficient of its name, such as an intercept beside `0 + arm`, is written in the fixed columns.

@@ -12,7 +12,7 @@ from bayesreg.inference.predict.prediction import require_room
 from bayesreg.inference.survival.subjects import Curves, Subjects
 from bayesreg.posterior.estimates import ESTIMATE_COLUMNS, estimate_rows, estimate_table
 from bayesreg.runtime.arrays import Bools, Floats
-from bayesreg.runtime.parallel import spread
+from bayesreg.runtime.parallel import parallel_map
 
 _ENDS = "a Cox curve ends with the follow-up, when nobody in its stratum is at risk"
 _STARTS = "a curve starts at its entry"
@@ -87,7 +87,9 @@ def _presented(
 def bounded_estimates(values: Floats, alpha: float) -> Floats:
     """`estimate_rows` for the columns of `values`, whose moments exist however skewed they are."""
     rows = np.vstack(
-        spread(lambda part: estimate_rows(part.T.copy(), alpha), np.split(values, range(64, values.shape[1], 64), 1))
+        parallel_map(
+            lambda part: estimate_rows(part.T.copy(), alpha), np.split(values, range(64, values.shape[1], 64), 1)
+        )
     )
     rows[:, 0], rows[:, 1] = values.mean(axis=0), values.std(axis=0, ddof=1) if len(values) > 1 else np.nan
     return rows

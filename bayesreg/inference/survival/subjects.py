@@ -20,7 +20,7 @@ from bayesreg.likelihoods.survival.cox import CoxLikelihood
 from bayesreg.model.distribution import HasSurvivalFunction
 from bayesreg.model.regression import Regression
 from bayesreg.runtime.arrays import Bools, Floats, Ints
-from bayesreg.runtime.parallel import one_blas_thread, spread
+from bayesreg.runtime.parallel import one_blas_thread, parallel_map
 from bayesreg.runtime.streams import stream
 
 MOST_TIMES = 200
@@ -127,7 +127,7 @@ class Subjects:
         require_room(len(horizons), len(self.predictor.x))
         for row in np.flatnonzero(~self.missing).tolist():
             area = functools.partial(self._area, self.link(row), row)
-            yield row, np.hstack(spread(area, horizons.tolist()))
+            yield row, np.hstack(parallel_map(area, horizons.tolist()))
 
     def _area(self, eta: Floats, row: int, horizon: float) -> Floats:
         stratum, entry = self.strata[row, None], max(self.entry[row], 0.0)
@@ -197,7 +197,7 @@ class CoxSubjects(Subjects):
             return [keep(path, start, part) for path, start in zip(paths, starts)]
 
         with one_blas_thread():
-            return [list(blocks) for blocks in zip(*spread(block, range(0, len(predictor.x), step)))]
+            return [list(blocks) for blocks in zip(*parallel_map(block, range(0, len(predictor.x), step)))]
 
 
 def _at_risk(

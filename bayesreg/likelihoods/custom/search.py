@@ -234,7 +234,7 @@ def _bell_shaped(target: DenseTarget) -> bool:
 
 def _with_edges(target: CustomTarget) -> CustomTarget:
     axes = 4 * np.eye(target.dim)
-    return replace(target, edged=bool((target.log_density(np.vstack([axes, -axes]))[0] == -np.inf).any()))
+    return replace(target, zero_nearby=bool((target.log_density(np.vstack([axes, -axes]))[0] == -np.inf).any()))
 
 
 def _plateaus(target: CustomTarget) -> Bools:

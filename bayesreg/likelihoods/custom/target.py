@@ -19,13 +19,13 @@ _ELONGATED = 100.0
 @dataclass(frozen=True, kw_only=True)
 class CustomTarget(DenseTarget):
     function: Function
-    edged: bool = False
+    zero_nearby: bool = False
     """Whether the likelihood itself is zero somewhere near."""
     sliced: bool = False
 
     @property
-    def walled(self) -> bool:  # type: ignore[override]
-        return self.edged
+    def has_boundary(self) -> bool:  # type: ignore[override]
+        return self.zero_nearby
 
     @property
     def most_steps(self) -> int:  # type: ignore[override]

@@ -108,17 +108,17 @@ def trials_normaliser(trials: Any, weight: Any, phi: Any) -> Any:
 
 @functools.cache
 def compiled(
-    row: Callable[..., Any], normaliser: Callable[..., Any], link: Callable[..., Any], walls: tuple[float, float]
+    row: Callable[..., Any], normaliser: Callable[..., Any], link: Callable[..., Any], domain: tuple[float, float]
 ) -> Any:
     """The likelihood kernel for one family and link."""
-    lower, upper = walls
-    walled = lower > -np.inf or upper < np.inf
+    lower, upper = domain
+    watch_boundary = lower > -np.inf or upper < np.inf
 
     def glm(eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Floats, aux_score: Floats) -> float:
         phi = aux[0] if len(aux) else 1.0
         a, b, c, d = data.rows[0, first:], data.rows[1, first:], data.rows[2, first:], data.rows[3, first:]
         total = by_phi = 0.0
-        if walled:
+        if watch_boundary:
             outside = 0
             for i in range(len(eta)):
                 outside += (eta[i] <= lower) | (eta[i] >= upper)

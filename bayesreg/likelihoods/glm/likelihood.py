@@ -89,16 +89,16 @@ class GLM(Likelihood):
         eta = self.link.forward(self.pooled.rough_means()[0])
         betas = [fixed.project(eta, self.pooled.terms(eta)[2])]
         awkward = self.link.name not in (*self.form.flat, *self.form.log_concave)
-        if awkward or self.kernel.walled:
+        if awkward or self.kernel.has_boundary:
             betas.append(fixed.project(np.full(len(eta), self.typical)))
-            betas = [beta for beta in betas if fixed.keeps_within(beta, self.kernel.walls)] or betas[:1]
+            betas = [beta for beta in betas if fixed.keeps_within(beta, self.kernel.domain)] or betas[:1]
             betas = betas if awkward else betas[:1]
         return [np.append(beta, self._rough_dispersion(fixed, beta)) for beta in betas] if self.dispersion else betas
 
     def _rough_dispersion(self, fixed: FixedEffects, beta: Floats) -> float:
         if self.dispersion == "extra":
             return 0.5 * self.pooled.mean_weight
-        eta = fixed.eta(beta) if fixed.keeps_within(beta, self.kernel.walls) else self.typical
+        eta = fixed.eta(beta) if fixed.keeps_within(beta, self.kernel.domain) else self.typical
         phi = -2 * np.sum(self.pooled.terms(eta)[0]) / self.count.sum()
         if 0 < phi < np.inf and not self._fits_exactly(fixed, beta):
             return float(phi)

@@ -27,7 +27,7 @@ class GLMDistribution(Distribution):
             self.parameters = (
                 Parameter("Dispersion", 0.0, scales_variance=self.dispersion == "scale", weight_power=1),
             )
-        self.walls = link.walls(*form.range)
+        self.domain = link.domain(*form.range)
 
     def phi(self, aux: Floats) -> Floats:
         """The dispersion's draws, as a column."""
@@ -35,8 +35,8 @@ class GLMDistribution(Distribution):
 
     def mean(self, eta: Floats, aux: Floats, batch: Batch) -> Floats:
         """NaN where the link gives no mean that the family allows."""
-        (lower, upper), mean = self.walls, self.link.mean(eta)
-        return np.where((eta > lower) & (eta < upper), mean, np.nan) if np.isfinite(self.walls).any() else mean
+        (lower, upper), mean = self.domain, self.link.mean(eta)
+        return np.where((eta > lower) & (eta < upper), mean, np.nan) if np.isfinite(self.domain).any() else mean
 
     def simulate(self, eta: Floats, aux: Floats, batch: Batch, rng: np.random.Generator) -> Floats:
         trials, weight, se = map(batch.exposure, ("trials", "weight", "se"))
@@ -85,7 +85,7 @@ class PooledRows:
         return Pool(row, design.freq, first)
 
     def _kernel(self, distribution: GLMDistribution) -> CompiledLikelihood:
-        form, link, observed, walls = self.form, self.link, self.observed, distribution.walls
+        form, link, observed, domain = self.form, self.link, self.observed, distribution.domain
         table = np.empty((3, 0))
         if form.normaliser is not kernel.no_normaliser:
             by = form.normalised_by(observed)
@@ -93,13 +93,13 @@ class PooledRows:
             first, row = distinct_rows(keys, len(by))
             table = np.array([by[first], observed.weight[first], np.bincount(row, self.freq)])
         return CompiledLikelihood(
-            functools.partial(kernel.compiled, form.row, form.normaliser, link.inverse, walls),
+            functools.partial(kernel.compiled, form.row, form.normaliser, link.inverse, domain),
             pack(form.statistics(observed, self.pool), table=table),
             size=len(self.pool.first),
             constant=float(self.freq @ form.constant(observed)),
             separable=True,
             log_concave=not distribution.dispersion and link.name in form.log_concave,
-            walls=walls,
+            domain=domain,
             cost=max(form.cost, 2.0 if link.name in ("probit", "cloglog") else 1.0),
         )
 

@@ -17,7 +17,7 @@ from bayesreg.priors import Beta, Gamma, InverseGamma, Normal
 from bayesreg.priors.joint import Assignment, JointPrior
 from bayesreg.priors.normal import Gaussian
 from bayesreg.runtime.arrays import Floats
-from bayesreg.targets.mixture import StandIn
+from bayesreg.targets.mixture import ConjugatePriors
 from bayesreg.targets.modes import inside_bounds
 
 
@@ -138,7 +138,7 @@ def in_order(model: Components, prior: JointPrior) -> JointPrior:
     return replace(prior, assignments=(*prior.assignments[:-1], last))
 
 
-def conjugate_priors(model: Components, prior: JointPrior) -> StandIn:
+def conjugate_priors(model: Components, prior: JointPrior) -> ConjugatePriors:
     """Conjugate priors that are like these, and are these where they are conjugate."""
     (k, p, dispersions), size = model.layout, prior.coefficients
     mean, root, exact = np.zeros(size), np.zeros((size, size)), True
@@ -160,7 +160,7 @@ def conjugate_priors(model: Components, prior: JointPrior) -> StandIn:
     factor = model.one.columns.root
     blocks = [np.linalg.solve(factor.T, root[:, j * p : (j + 1) * p].T) for j in range(k)]
     precision = np.array([block @ block.T for block in blocks], order="C")
-    return StandIn(
+    return ConjugatePriors(
         mean.reshape(k, p) @ factor.T, precision, shape, scale, np.array(dirichlet(model.layout, prior)), exact
     )
 

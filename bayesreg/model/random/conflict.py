@@ -18,13 +18,13 @@ def refuse_two_modes(prior: JointPrior, target: GroupedTarget, whiten: Callable[
     heavy = {a.indices[0]: a.prior for a in prior.assignments if isinstance(a.prior, StudentT) and a.by < 0}
     if not (heavy := {j: t for j, t in heavy.items() if j < prior.coefficients}):
         return
-    x, sd = target.layout.reference, np.linalg.norm(target.layout.root, axis=1)
+    x, sd = target.transform.reference, np.linalg.norm(target.transform.root, axis=1)
     wide = {j: Normal(t.mean, sd=float(1e3 * max(t.scale, sd[j], abs(x[j] - t.mean)))) for j, t in heavy.items()}
     free = whiten(
         replace(prior, assignments=tuple(replace(a, prior=wide.get(a.indices[0], a.prior)) for a in prior.assignments))
     )
     for j, t in heavy.items():
-        mean, error = free.layout.reference[j], np.linalg.norm(free.layout.root[j])
+        mean, error = free.transform.reference[j], np.linalg.norm(free.transform.root[j])
         reach = np.linspace(-8, 8, 400)
         points = np.unique([t.mean + t.scale * np.sinh(reach), mean + error * reach, np.linspace(t.mean, mean, 400)])
         values = t.distribution().logpdf(points) - 0.5 * ((points - mean) / error) ** 2

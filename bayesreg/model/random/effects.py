@@ -11,7 +11,7 @@ from bayesreg.errors import ModelError, unknown
 from bayesreg.priors.joint import Parameter
 from bayesreg.runtime.arrays import Floats, Ints, Part
 from bayesreg.runtime.streams import stream
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 
 
 class Correlation(NamedTuple):
@@ -32,7 +32,7 @@ class RandomEffects:
     first: int
     parameters: tuple[Parameter, ...]
     """In the formula's order: the SDs, then the correlations. A draw holds the latter as partial correlations."""
-    factors: list[Factor]
+    factors: list[GroupingFactor]
     """From the fewest levels to the most, which is the order of the effects in a draw."""
     correlations: list[Correlation]
 
@@ -46,7 +46,7 @@ class RandomEffects:
         """Where each of `parameters` is in a draw."""
         return {parameter.name: j for j, parameter in enumerate(self.parameters, self.first)}
 
-    def factor(self, name: object) -> Factor:
+    def factor(self, name: object) -> GroupingFactor:
         """The factor of this name, or the only one."""
         by_name = {factor.name: factor for factor in self.factors}
         if name is None:
@@ -92,7 +92,7 @@ class RandomEffects:
         return rows | {"Frailty": "Gamma, with mean 1"} if self.factors[0].gamma else rows
 
 
-def _effects(factor: Factor, x: Floats, group: Group, codes: Ints, afresh: bool, seed: int) -> Floats:
+def _effects(factor: GroupingFactor, x: Floats, group: Group, codes: Ints, afresh: bool, seed: int) -> Floats:
     """By draw, level and effect. A level that was not fitted has a random stream of its own."""
     fitted = (codes < len(factor.levels)) & (not afresh)
     effects = factor.of(x)[:, np.where(fitted, codes, 0)]

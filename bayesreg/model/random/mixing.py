@@ -7,8 +7,8 @@ import pandas as pd
 
 from bayesreg.posterior import convergence
 from bayesreg.runtime.arrays import Floats
-from bayesreg.runtime.parallel import spread
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.runtime.parallel import parallel_map
+from bayesreg.targets.grouped.factors import GroupingFactor
 from bayesreg.thresholds import ALIKE_HALVES, FEW, LEAST_ESS, PLAINLY_ENOUGH_EFFECTS_ESS
 
 _MEASURED = 6
@@ -31,14 +31,14 @@ def plainly_converged(chains: Floats) -> bool:
     return bool(ess.min() > PLAINLY_ENOUGH_EFFECTS_ESS and between.max() < ALIKE_HALVES)
 
 
-def table(factors: Sequence[Factor], chains: Floats) -> pd.DataFrame:
+def table(factors: Sequence[GroupingFactor], chains: Floats) -> pd.DataFrame:
     """A row for each factor."""
     rows = {}
     for factor in factors:
         own = chains[..., factor.start : factor.start + factor.size]
         ess, between = screen(own)
         worst = np.union1d(np.argsort(ess)[:_MEASURED], np.argsort(-between)[:_MEASURED])
-        rhat, bulk, tail = np.array(spread(convergence.measures, [own[..., j].copy() for j in worst])).T
+        rhat, bulk, tail = np.array(parallel_map(convergence.measures, [own[..., j].copy() for j in worst])).T
         rows[factor.name] = (len(factor.levels), factor.size, rhat.max(), bulk.min(), tail.min())
     frame = pd.DataFrame.from_dict(rows, "index", columns=["Levels", "Effects", "Rhat", "BulkESS", "TailESS"])
     frame = frame.rename_axis("Group")
@@ -49,7 +49,7 @@ def table(factors: Sequence[Factor], chains: Floats) -> pd.DataFrame:
     return frame
 
 
-def complaints(factors: Sequence[Factor], chains: Floats) -> list[str]:
+def complaints(factors: Sequence[GroupingFactor], chains: Floats) -> list[str]:
     effects = chains[..., factors[0].start :]
     if plainly_converged(effects):
         return []

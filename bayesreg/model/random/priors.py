@@ -19,7 +19,7 @@ from bayesreg.priors.groups import LKJ
 from bayesreg.priors.joint import Assignment, JointPrior, positive_prior, scalar_prior
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.targets.columns import Columns, invert_upper, triangle
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 from bayesreg.targets.grouped.kernels import spline
 from bayesreg.targets.grouped.target import GroupedTarget
 from bayesreg.thresholds import LEVEL_TAIL, MATERIAL_SHIFT, NEGLIGIBLE_MASS, VAGUE_GAMMA
@@ -172,7 +172,7 @@ def _check_residual(likelihood: Likelihood, fit: FixedFit, random: RandomEffects
         )
 
 
-def _reproduces(columns: Columns, factors: Sequence[Factor], eta: Floats) -> bool:
+def _reproduces(columns: Columns, factors: Sequence[GroupingFactor], eta: Floats) -> bool:
     """Whether the coefficients and effects can give these predictors."""
     blocks = [sparse.csr_array(columns.matrix @ invert_upper(columns.root) / math.sqrt(len(eta)))]
     for factor in factors:
@@ -182,7 +182,9 @@ def _reproduces(columns: Columns, factors: Sequence[Factor], eta: Floats) -> boo
     return bool(residual <= 1e-7 * np.linalg.norm(eta - eta.mean()))
 
 
-def _freedom(fit: FixedFit, prior: JointPrior, factor: Factor, k: int, signs: Floats | None) -> tuple[int, list[str]]:
+def _freedom(
+    fit: FixedFit, prior: JointPrior, factor: GroupingFactor, k: int, signs: Floats | None
+) -> tuple[int, list[str]]:
     """How many levels' effects `k` the data hold beyond what flat coefficients can mimic, and those coefficients.
 
     With the likelihood's `signs`, a level counts only if its likelihood falls both ways.
@@ -223,10 +225,10 @@ def check_mass_near_zero(random: RandomEffects, prior: JointPrior, target: Group
     origin = np.zeros((1, target.dim))
     for a in prior.assignments:
         if (j := a.indices[0]) >= random.first and prior.parameters[j].lower == 0 and a.tails[0] < LEVEL_TAIL:
-            x, k = target.parameters(origin)[0][0], list(target.layout.order).index(j)
+            x, k = target.parameters(origin)[0][0], list(target.transform.order).index(j)
             z = target.locate(random.with_values(x, {prior.names[j]: 1e-8 * x[j]}))
             center, edge = target.log_density(np.vstack([origin, z]))[0]
-            log_mass = edge - math.log(a.tails[0] * spline(target.layout.splines[k], z[k])[1]) - center
+            log_mass = edge - math.log(a.tails[0] * spline(target.transform.splines[k], z[k])[1]) - center
             if not log_mass < math.log(NEGLIGIBLE_MASS):
                 raise ModelError(
                     f"{a.prior!r} puts nearly all its mass on values of {prior.names[j]} too small to tell from 0, "

@@ -6,10 +6,10 @@ from bayesreg.model.likelihood import FixedFit, Likelihood
 from bayesreg.model.random.effects import RandomEffects
 from bayesreg.runtime.arrays import Floats
 from bayesreg.targets.columns import invert_upper, triangle
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 
 
-def unit_root(likelihood: Likelihood, factor: Factor) -> Floats:
+def unit_root(likelihood: Likelihood, factor: GroupingFactor) -> Floats:
     """A root of the covariance with which a level's effects move its predictors by about one unit.
 
     It does not depend on the columns' units and origins.
@@ -24,6 +24,6 @@ def grouped_start(likelihood: Likelihood, fit: FixedFit, random: RandomEffects) 
         root, used = unit_root(likelihood, factor), factor.places >= 0
         sds = np.linalg.norm(root, axis=1)
         x[factor.places[used]] = (root @ root.T / sds / sds[:, None])[used]
-        x[np.diag(factor.places)] = sds / (8 if likelihood.kernel.walled else 2)
+        x[np.diag(factor.places)] = sds / (8 if likelihood.kernel.has_boundary else 2)
         factor.make_partial(x)
     return x

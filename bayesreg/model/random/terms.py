@@ -11,7 +11,7 @@ from bayesreg.model.random.effects import Correlation, RandomEffects
 from bayesreg.priors.joint import Parameter
 from bayesreg.runtime.arrays import Ints
 from bayesreg.targets.columns import triangle
-from bayesreg.targets.grouped.factors import Factor, nested
+from bayesreg.targets.grouped.factors import GroupingFactor, nested
 
 MOST_EFFECTS = 30
 """For each level of one group."""
@@ -39,11 +39,13 @@ def read(groups: Sequence[Group], rows: Ints, first: int, gamma: int) -> RandomE
                 places[name][start + row, start + column] = first + len(parameters)
                 parameters.append(Parameter(label, -1.0, 1.0))
                 correlations.append(Correlation(label, name, int(start + row), int(start + column), start, size))
-    factors: list[Factor] = []
+    factors: list[GroupingFactor] = []
     start = first + len(parameters)
     for name, terms in sorted(by_name.items(), key=lambda item: len(item[1][0].levels)):
         matrix = np.hstack([term.matrix for term in terms])[rows]
-        factor = Factor(name, terms[0].levels, effects[name], terms[0].codes[rows], matrix, places[name], start, gamma)
+        factor = GroupingFactor(
+            name, terms[0].levels, effects[name], terms[0].codes[rows], matrix, places[name], start, gamma
+        )
         _check_factor(factor, factors)
         factors.append(factor)
         start += factor.size
@@ -67,7 +69,7 @@ def _check_names(name: str, terms: Sequence[Group], effects: list[str]) -> None:
         raise ModelError(f"{name} has one level in the rows used, so nothing varies between its groups. Drop the term.")
 
 
-def _check_factor(factor: Factor, before: Sequence[Factor]) -> None:
+def _check_factor(factor: GroupingFactor, before: Sequence[GroupingFactor]) -> None:
     if factor.gamma and factor.effects != ["Intercept"]:
         raise ModelError(f"A gamma frailty is one factor for each group. Write (1 | {factor.name}), with no slopes.")
     root = triangle(factor.matrix)

@@ -16,7 +16,7 @@ from bayesreg.priors.density import natural, unconstrained
 from bayesreg.priors.joint import Assignment, JointPrior
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.targets.dense import DenseTarget
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 from bayesreg.targets.grouped.search import CoordinateSearch, dispersion_index, whiten
 from bayesreg.targets.grouped.target import GroupedTarget
 from bayesreg.targets.modes import conflicts
@@ -28,7 +28,7 @@ _SCAN_DEPTH = 20.0
 
 
 def whiten_sides(
-    dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, start: Floats, absorbed: Ints | None
+    dense: DenseTarget, factors: Sequence[GroupingFactor], prior: JointPrior, start: Floats, absorbed: Ints | None
 ) -> list[GroupedTarget]:
     """Targets whose densities add up to the posterior: usually one. `start` has rough values, from the data alone."""
     counts = {j: len(factor.levels) for factor in factors for j in np.diag(factor.places).tolist()}
@@ -42,7 +42,7 @@ def whiten_sides(
                 below = Assignment((j,), Uniform(0.0, cut), log_weight=math.log(cut))
                 parts = []
                 for value, side in ((low, below), (high, Assignment((j,), Uniform(cut)))):
-                    x = target.layout.reference.copy()
+                    x = target.transform.reference.copy()
                     x[j] = value
                     own = _limited(dense.prior, side) if j < dense.dim else dense.prior
                     moved = replace(dense, prior=own, center=unconstrained(x[: dense.dim], own.bounds))
@@ -64,7 +64,7 @@ def _antimode(search: CoordinateSearch, target: GroupedTarget, j: int, count: in
 
     `count` levels or rows inform it, and the more they are, the more of a mode's height the scan's steps may miss.
     """
-    centre, margin = unconstrained(target.layout.reference, search.prior.bounds), _SCAN_DEPTH + 0.4 * count
+    centre, margin = unconstrained(target.transform.reference, search.prior.bounds), _SCAN_DEPTH + 0.4 * count
     steps = _STEPS * (2 if j in search.dispersion else 1)  # A dispersion is on the scale of a variance.
     points, values = search.profile(centre, j, steps, conflict**2 + margin)  # The conflict could make up no more.
     if 0.0 not in points:

@@ -11,7 +11,7 @@ from bayesreg.targets.grouped.kernels import PackedEffects
 
 
 @dataclass(frozen=True)
-class Factor:
+class GroupingFactor:
     """`codes` and `matrix` have a row for each predictor. In a draw, the effects run by level from `start` on."""
 
     name: str
@@ -77,7 +77,7 @@ def nested(fine: Ints, coarse: Ints) -> bool:
     return bool((parent[fine] == coarse).all())
 
 
-def pack_effects(factors: Sequence[Factor]) -> PackedEffects:
+def pack_effects(factors: Sequence[GroupingFactor]) -> PackedEffects:
     rows = len(factors[0].codes)
     runs, table, column = np.zeros((len(factors), rows // 8 + 1), np.uint32), [], 0
     for factor, own in zip(factors, runs):

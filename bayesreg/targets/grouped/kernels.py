@@ -29,7 +29,7 @@ _THETA, _X, _BY_X, _BASIS, _BY_BASIS, _SPLINED, _SLOPE, _BEND, HEAD_ROW_COUNT = 
 """The rows of `GroupedState.head`."""
 _START, _LEVELS, _WIDTH, _COLUMN, _RUNS, _GAMMA, _SD = range(7)
 """The columns of `PackedEffects.factors`: the first place in z, the levels, the effects per level, the first row in
-`columns`, the number of runs, `Factor.gamma`, and the place of the first SD."""
+`columns`, the number of runs, `GroupingFactor.gamma`, and the place of the first SD."""
 START, COUNT, SIZE, _BAND, _INFORMATION, _PLACES = range(6)
 """The columns of `Stages.table`: the first place in z, the blocks, their size, L's band, and where the stage starts in
 `information` and in `places`."""

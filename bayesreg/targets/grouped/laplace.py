@@ -12,7 +12,7 @@ from bayesreg.priors.density import natural
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.targets.dense import DenseTarget
 from bayesreg.targets.dense_kernels import PRIOR_ONLY
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 from bayesreg.targets.likelihood import DERIVATIVES, SCORE, WEIGHT
 from bayesreg.targets.modes import step_length
 
@@ -67,7 +67,9 @@ class LatentModel:
     `dense` is the posterior without effects. `absorbed` gives the rows' levels that have a baseline of their own.
     """
 
-    def __init__(self, dense: DenseTarget, factors: Sequence[Factor], linear: Ints, absorbed: Ints | None) -> None:
+    def __init__(
+        self, dense: DenseTarget, factors: Sequence[GroupingFactor], linear: Ints, absorbed: Ints | None
+    ) -> None:
         self.dense, self.factors, self.linear, self.absorbed = dense, factors, linear, absorbed
         self.p, self.head = dense.prior.coefficients, factors[0].start
         self.axes = dense.root[np.ix_(linear, linear)]
@@ -89,7 +91,7 @@ class LatentModel:
         eta = columns.offset + columns.matrix @ x[: self.p] + self.indicator @ b
         value, out, by_aux = self.dense.likelihood.evaluate(eta, x[self.p :], DERIVATIVES)
         barrier = min(len(b) / len(eta), 1.0) / 2
-        for bound in self.dense.likelihood.walls:
+        for bound in self.dense.likelihood.domain:
             if np.isfinite(bound) and value > -np.inf:
                 value += barrier * np.log(np.abs(eta - bound)).sum()
                 out[SCORE] += barrier / (eta - bound)

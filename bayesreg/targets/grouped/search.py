@@ -19,7 +19,7 @@ from bayesreg.priors.joint import JointPrior
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.targets.dense import DenseTarget
 from bayesreg.targets.grouped import stages
-from bayesreg.targets.grouped.factors import Factor, nested, pack_effects
+from bayesreg.targets.grouped.factors import GroupingFactor, nested, pack_effects
 from bayesreg.targets.grouped.kernels import KNOTS, Transform
 from bayesreg.targets.grouped.laplace import Laplace, LatentModel, clipped, conditional_mode, nudged
 from bayesreg.targets.grouped.target import GroupedTarget
@@ -41,7 +41,9 @@ def dispersion_index(prior: JointPrior, base: int) -> list[int]:
 class CoordinateSearch:
     """`dense` is the posterior without effects, whitened at its mode."""
 
-    def __init__(self, dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, absorbed: Ints | None) -> None:
+    def __init__(
+        self, dense: DenseTarget, factors: Sequence[GroupingFactor], prior: JointPrior, absorbed: Ints | None
+    ) -> None:
         base, head = dense.dim, len(prior.parameters)
         self.dense, self.prior = dense, prior
         self.dispersion = dispersion_index(prior, base)
@@ -59,13 +61,13 @@ class CoordinateSearch:
         laplace = conditional_mode(latent, theta[:base], x, b)
         theta = np.concatenate([laplace.theta, theta[base:]])
         x[:base] = latent.parameters(laplace.theta).x
-        layout = Transform(
+        transform = Transform(
             np.concatenate([hypers, latent.linear]), p, base - p, np.tile(KNOTS, (len(hypers), 1)), theta[hypers],
             np.eye(len(hypers)), theta[latent.linear], latent.axes @ laplace.root, x,
             _weight_law(laplace, self.dispersion), np.zeros((0, len(x) + len(b))), np.zeros(0),
         )  # fmt: skip
         built = stages.build(laplace, self.joint)
-        target = GroupedTarget(dense.likelihood, prior, dense.predictor, self.to_basis, self.effects, layout, built)
+        target = GroupedTarget(dense.likelihood, prior, dense.predictor, self.to_basis, self.effects, transform, built)
         return target, theta, laplace.b
 
     def profile(self, centre: Floats, j: int, steps: Floats, depth: float) -> tuple[Floats, Floats]:
@@ -89,7 +91,7 @@ class CoordinateSearch:
 
 
 def whiten(
-    dense: DenseTarget, factors: Sequence[Factor], prior: JointPrior, start: Floats, absorbed: Ints | None
+    dense: DenseTarget, factors: Sequence[GroupingFactor], prior: JointPrior, start: Floats, absorbed: Ints | None
 ) -> GroupedTarget:
     """`start` has rough values of the parameters that `dense` lacks."""
     search = CoordinateSearch(dense, factors, prior, absorbed)
@@ -103,13 +105,13 @@ def whiten(
                 "limits, such as log or logit, and check the priors' bounds."
             )
         target = _at_mode(target) if len(hypers) > 1 else target
-        layout = target.layout._replace(splines=_quantiles(target))
-        below, middle, above = layout.splines[:, np.isin(KNOTS, (-0.5, 0, 0.5))].T
-        move = layout.hyper_center + layout.mix @ middle - theta[hypers]
-        if (np.abs(move) < np.maximum(0.4 * np.linalg.norm(layout.mix * (above - below), axis=1), 0.02)).all():
+        transform = target.transform._replace(splines=_quantiles(target))
+        below, middle, above = transform.splines[:, np.isin(KNOTS, (-0.5, 0, 0.5))].T
+        move = transform.hyper_center + transform.mix @ middle - theta[hypers]
+        if (np.abs(move) < np.maximum(0.4 * np.linalg.norm(transform.mix * (above - below), axis=1), 0.02)).all():
             break
         theta[hypers] += move
-    target = replace(target, layout=layout)
+    target = replace(target, transform=transform)
     if (sd := _heavy_tailed_sd(search.latent, theta[: dense.dim], b)) is not None:
         target = _with_fading_weights(search, target, theta, sd)
     return _stretched(target, search.latent, search.joint)
@@ -139,18 +141,18 @@ def _with_fading_weights(search: CoordinateSearch, target: GroupedTarget, theta:
     Fixed weights would hold every effect near its mode, and leave the SD's tail dozens of units out in z. They also
     make that tail look light, so its spline comes from approximations made afresh along it.
     """
-    layout, count = target.layout, len(target.layout.splines)
+    transform, count = target.transform, len(target.transform.splines)
     points, values = search.profile(theta, sd, _TAIL_STEPS, 40.0)
     if len(points) < 3:
         return target
-    first = np.argsort(layout.order[:count] != sd, kind="stable")
-    splines, centres = layout.splines[first], layout.hyper_center[first]
+    first = np.argsort(transform.order[:count] != sd, kind="stable")
+    splines, centres = transform.splines[first], transform.hyper_center[first]
     splines[0], centres[0] = _normal_scores(points, values), theta[sd]
-    layout = layout._replace(
-        order=np.concatenate([layout.order[first], layout.order[count:]]), splines=splines, hyper_center=centres,
+    transform = transform._replace(
+        order=np.concatenate([transform.order[first], transform.order[count:]]), splines=splines, hyper_center=centres,
         mix=np.eye(count), dispersion=(_FADING_SHARE, 2.0),
     )  # fmt: skip
-    return replace(target, layout=layout)
+    return replace(target, transform=transform)
 
 
 def _weight_law(laplace: Laplace, dispersion: list[int]) -> tuple[float, float]:
@@ -169,7 +171,7 @@ def _at_mode(target: GroupedTarget) -> GroupedTarget:
 
     Otherwise each spline keeps to its own parameter, whose long tail would drag the others along.
     """
-    count = len(target.layout.splines)
+    count = len(target.transform.splines)
 
     def downhill(hypers: Floats) -> tuple[float, Floats]:
         value, _, gradient = target.evaluate(np.pad(hypers, (0, target.dim - count))[None])
@@ -182,12 +184,14 @@ def _at_mode(target: GroupedTarget) -> GroupedTarget:
     if 0 < values.min() < 0.1:
         mix = np.linalg.cholesky(vectors / values @ vectors.T) / scale[:, None]
         mix = np.ascontiguousarray(mix / np.diag(mix))
-    return replace(target, layout=target.layout._replace(hyper_center=target.layout.hyper_center + mode, mix=mix))
+    return replace(
+        target, transform=target.transform._replace(hyper_center=target.transform.hyper_center + mode, mix=mix)
+    )
 
 
 def _quantiles(target: GroupedTarget) -> Floats:
     """Along each spline's axis, the quantiles at the normal scores `KNOTS`."""
-    count = len(target.layout.splines)
+    count = len(target.transform.splines)
 
     def along(k: int, points: Floats) -> Floats:
         values = []
@@ -253,5 +257,5 @@ def _stretched(target: GroupedTarget, latent: LatentModel, joint: int) -> Groupe
     curvature = (gradients[len(found) :] - gradients[: len(found)]) @ directions.T / 0.2
     precisions, rotation = np.linalg.eigh((curvature + curvature.T) / 2)
     stretches = np.clip(precisions, 1e-8, 1.0) ** -0.5 - 1
-    layout = target.layout._replace(directions=np.ascontiguousarray(rotation.T @ directions), stretches=stretches)
-    return replace(target, layout=layout)
+    transform = target.transform._replace(directions=np.ascontiguousarray(rotation.T @ directions), stretches=stretches)
+    return replace(target, transform=transform)

@@ -24,7 +24,7 @@ class GroupedTarget(Target):
     to_basis: Floats
     """From the parameters to the coefficients of the predictor's basis."""
     effects: kernels.PackedEffects
-    layout: kernels.Transform
+    transform: kernels.Transform
     stages: kernels.Stages
 
     @property
@@ -33,11 +33,11 @@ class GroupedTarget(Target):
 
     @property
     def head(self) -> int:  # type: ignore[override]
-        return len(self.layout.order)
+        return len(self.transform.order)
 
     @property
-    def walled(self) -> bool:  # type: ignore[override]
-        return self.likelihood.walled
+    def has_boundary(self) -> bool:  # type: ignore[override]
+        return self.likelihood.has_boundary
 
     @property
     def cost(self) -> float:  # type: ignore[override]
@@ -49,12 +49,12 @@ class GroupedTarget(Target):
     @property
     def log_volume(self) -> float:
         """What the density leaves out of the log Jacobian, because it is constant."""
-        return float(np.linalg.slogdet(self.layout.root)[1] + np.log1p(self.layout.stretches).sum())
+        return float(np.linalg.slogdet(self.transform.root)[1] + np.log1p(self.transform.stretches).sum())
 
     def state(self) -> kernels.GroupedState:
         likelihood, size = self.likelihood, self.stages.table[:, kernels.SIZE].max()
         return kernels.GroupedState(
-            self.layout, self.stages, self.effects, self.predictor, self.to_basis, self.prior.table, likelihood.data,
+            self.transform, self.stages, self.effects, self.predictor, self.to_basis, self.prior.table, likelihood.data,
             float(likelihood.constant), np.empty(likelihood.size), likelihood.workspace(),
             np.zeros((kernels.HEAD_ROW_COUNT, self.head)), np.zeros((blocks.VECTOR_COUNT, self.dim)),
             np.zeros((blocks.MATRIX_COUNT, size, size)), np.zeros(len(self.stages.information)),
@@ -70,12 +70,12 @@ class GroupedTarget(Target):
 
     def locate(self, x: Floats) -> Floats:
         """An effect that is NaN goes to its conditional mean."""
-        layout, hypers, z = self.layout, len(self.layout.splines), np.zeros(self.dim)
+        transform, hypers, z = self.transform, len(self.transform.splines), np.zeros(self.dim)
         wanted = self._unconstrained(x[None])[0]
         if not np.isfinite(wanted[: self.head]).all():
             return z + np.nan
-        wanted[:hypers] = np.linalg.solve(layout.mix, wanted[:hypers] - layout.hyper_center)
-        for k, points in enumerate(layout.splines):
+        wanted[:hypers] = np.linalg.solve(transform.mix, wanted[:hypers] - transform.hyper_center)
+        for k, points in enumerate(transform.splines):
             z[k] = optimize.brentq(
                 lambda t, p, v: kernels.spline(p, t)[0] - v, -1e12, 1e12, (points, wanted[k]), maxiter=500
             )
@@ -94,12 +94,12 @@ class GroupedTarget(Target):
 
     def _unconstrained(self, x: Floats) -> Floats:
         """In the order of z: the unconstrained hyperparameters, the whitened linear parameters, and the effects."""
-        layout, linear = self.layout, slice(len(self.layout.splines), self.head)
-        theta = np.hstack([unconstrained(x[:, : self.head], self.prior.bounds)[:, layout.order], x[:, self.head :]])
-        scale = np.linalg.norm(layout.root, axis=1, keepdims=True)
-        theta[:, linear] = np.linalg.solve(layout.root / scale, (theta[:, linear] - layout.center).T / scale).T
+        transform, linear = self.transform, slice(len(self.transform.splines), self.head)
+        theta = np.hstack([unconstrained(x[:, : self.head], self.prior.bounds)[:, transform.order], x[:, self.head :]])
+        scale = np.linalg.norm(transform.root, axis=1, keepdims=True)
+        theta[:, linear] = np.linalg.solve(transform.root / scale, (theta[:, linear] - transform.center).T / scale).T
         return theta
 
     def _unstretched(self, z: Floats) -> Floats:
-        directions, stretches = self.layout.directions, self.layout.stretches
+        directions, stretches = self.transform.directions, self.transform.stretches
         return np.asarray(z - (z @ directions.T * stretches / (1 + stretches)) @ directions)

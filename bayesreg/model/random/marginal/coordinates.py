@@ -11,7 +11,7 @@ from bayesreg.priors.density import unconstrained
 from bayesreg.priors.joint import Parameter
 from bayesreg.runtime.arrays import Bools, Floats, Ints
 from bayesreg.targets.columns import invert_upper, triangle
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 
 START = 0.7
 """An SD's first value, in the predictor's units."""
@@ -42,7 +42,9 @@ class Coordinates:
     `to_beta` multiplies the first into the coefficients, and has no columns if those are profiled out.
     """
 
-    def __init__(self, to_beta: Floats, auxiliaries: Sequence[Parameter], factors: Sequence[Factor], unit: float):
+    def __init__(
+        self, to_beta: Floats, auxiliaries: Sequence[Parameter], factors: Sequence[GroupingFactor], unit: float
+    ):
         self.to_beta, self.factors = to_beta, factors
         self.bounds = np.array([[a.lower for a in auxiliaries], [a.upper for a in auxiliaries]], float)
         self.beta = slice(0, to_beta.shape[1])
@@ -131,7 +133,7 @@ class Coordinates:
         return x, slopes
 
 
-def _root(factor: Factor, unit: float, first: int) -> Root:
+def _root(factor: GroupingFactor, unit: float, first: int) -> Root:
     """Its scale makes each term's columns orthonormal, so that their units and origins do not matter to the search."""
     scale, correlated = np.zeros((factor.width,) * 2), np.tril(factor.places >= 0)
     first_of_term = correlated.argmax(axis=1)

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from bayesreg.runtime.arrays import Floats, Ints
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 
 type Blocks = dict[tuple[int, int], Floats]
 """A symmetric matrix: for each pair of factors f <= g, an array by cell, effect of f and effect of g."""
@@ -32,7 +32,7 @@ def totals(codes: Ints, values: Floats, count: int) -> Floats:
 class Effects:
     """A vector of effects runs by factor, level and effect. It is quickest with the largest factor first."""
 
-    def __init__(self, factors: Sequence[Factor]) -> None:
+    def __init__(self, factors: Sequence[GroupingFactor]) -> None:
         self.factors = factors
         self.starts = [0, *itertools.accumulate(factor.size for factor in factors)]
         self.size = self.starts[-1]

@@ -24,7 +24,7 @@ from bayesreg.priors.joint import Parameter
 from bayesreg.runtime.arrays import Bools, Floats
 from bayesreg.runtime.parallel import one_blas_thread
 from bayesreg.targets.columns import Columns, invert_upper
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 from bayesreg.targets.likelihood import CompiledLikelihood
 
 MOST_CROSSED = 5_000
@@ -62,7 +62,7 @@ class Problem:
     columns: Columns
     auxiliaries: Sequence[Parameter]
     """The likelihood's own."""
-    factors: Sequence[Factor]
+    factors: Sequence[GroupingFactor]
     unit: float
     """A change in the predictor over which one row's likelihood changes markedly."""
     normal: NormalRows | None = None

@@ -15,7 +15,7 @@ from bayesreg.model.random.effects import RandomEffects
 from bayesreg.model.random.marginal.fit import MarginalFit, NoFit, Problem, maximise
 from bayesreg.model.random.scale import grouped_start
 from bayesreg.priors.joint import JointPrior, Parameter
-from bayesreg.targets.grouped.factors import Factor
+from bayesreg.targets.grouped.factors import GroupingFactor
 
 
 def marginal_report(likelihood: Likelihood, fit: FixedFit, random: RandomEffects) -> MLReport:
@@ -76,7 +76,7 @@ def _rows(likelihood: Likelihood, fit: FixedFit, random: RandomEffects, ml: MLFi
     ]
 
 
-def _boundary_note(parameters: Sequence[Parameter], factors: Sequence[Factor], fit: MarginalFit) -> str:
+def _boundary_note(parameters: Sequence[Parameter], factors: Sequence[GroupingFactor], fit: MarginalFit) -> str:
     """Which estimates are at an end of their range, if any."""
     found = []
     for parameter, estimate, on_edge in zip(parameters, fit.x, fit.on_edge):

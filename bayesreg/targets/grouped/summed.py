@@ -61,7 +61,7 @@ def density(
 class SummedTarget(Target):
     def __init__(self, parts: tuple[GroupedTarget, ...], prior: JointPrior) -> None:
         self.parts, self.prior, first = parts, prior, parts[0]
-        self.dim, self.head, self.walled = first.dim + 1, first.head, first.walled
+        self.dim, self.head, self.has_boundary = first.dim + 1, first.head, first.has_boundary
         self.cost = sum(part.cost for part in parts)
 
     @property
