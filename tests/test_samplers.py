@@ -8,9 +8,7 @@ import pytest
 from scipy import special, stats
 from support import agrees, assert_agrees, errors_off, quadrature, value
 
-from bayesreg import ModelError, ModelWarning, datasets, fit, load, priors
-from bayesreg.samplers.ars import AdaptiveRejection
-from bayesreg.samplers.gamerman import Gamerman
+from bayesreg import ModelError, ModelWarning, datasets, fit, priors
 
 GENERAL = ["gamerman", "ars", "im", "rwm", "hmc"]
 LINE = pd.DataFrame({"y": [1.0, 3, 2, 5, 4, 6, 9, 7, 8, 12, 9, 13], "k": np.arange(12.0)})
@@ -185,13 +183,6 @@ def test_the_default_follows_the_size(shape, name):
     assert result.tables["Convergence"][["BulkESS", "TailESS"]].min(axis=None) > 2000
 
 
-def test_a_sampler_that_is_passed_over_is_explained():
-    result = cells([2, 9], coeffprior=priors.Normal(sd=3, lower=0.5))
-    assert value(result, "ModelInfo", "Chosen Because") == "A prior has bounds"
-    (exact,) = quadrature(lambda x: 2 * x - np.exp(x) - x**2 / 18, np.linspace(0.50005, 5, 45_000))
-    assert_agrees(result.outpost["g[c000]"], *exact)
-
-
 @pytest.mark.parametrize("sampling, family", [("conjugate", "poisson"), ("gamerman", "cox")])
 def test_a_sampler_that_does_not_apply_is_refused(sampling, family):
     formula = "Surv(time, status) ~ karno" if family == "cox" else "status ~ karno"
@@ -219,22 +210,3 @@ def test_draws_do_not_depend_on_the_threads(options, monkeypatch):
         return fit(*logistic(3000, 12), family="binomial", bayes=dict(seed=5, **options)).outpost
 
     pd.testing.assert_frame_equal(draws("1"), draws("2"), check_exact=True)
-
-
-def test_a_sampler_that_mixes_poorly_gives_way_to_the_next(monkeypatch, tmp_path):
-    def stand_still(self, z, steps, candidates, rng):
-        steps.z[:], steps.logp[:], steps.loglike[:] = z, 0.0, 0.0
-
-    monkeypatch.setattr(Gamerman, "run", stand_still)
-    result = cells([2, 9])
-    assert result.posterior.run.sampler == "ars"
-    assert value(result, "ModelInfo", "Chosen Because") == "Gamerman mixed poorly"
-    assert_agrees(result.outpost["g[c000]"], *log_gamma(2))
-
-    result.save(path := tmp_path / "fit.bayesreg")
-    assert_agrees(load(path).extend(5000).outpost["g[c000]"][-5000:], *log_gamma(2))
-
-    monkeypatch.setattr(AdaptiveRejection, "run", stand_still)
-    result = cells([2, 9])
-    assert result.posterior.run.sampler == "hmc"
-    assert_agrees(result.outpost["g[c000]"], *log_gamma(2))

@@ -116,7 +116,7 @@ def place(blocks: Blocks, x: Floats, s: float) -> tuple[float, float]:
         for i in range(size):
             a[i] = blocks.flat_prior[flat, i] if i < flat else 0.0
             for k in range(i + 1):
-                root[i, k] = blocks.flat_prior[i, k] if i < flat else float(i == k)
+                root[i, k] = blocks.flat_prior[i, k] if i < flat else (1.0 if i == k else 0.0)
             for m in range(i, min(i + blocks.band, size)):
                 weight = s * factor[m, i]
                 a[i] += weight * c[m]
