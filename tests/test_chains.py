@@ -1,6 +1,7 @@
 """Seeds, several chains, starting values, thinning, the burn-in, going on, and stopping."""
 
 import _thread
+import signal
 import threading
 
 import numpy as np
@@ -76,7 +77,9 @@ def test_draws_that_cannot_fit_in_memory_are_refused():
         births(nmc=10**12)
 
 
-def test_an_interrupt_stops_a_long_run():
+def test_an_interrupt_stops_a_long_run(request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     births()
     threading.Timer(0.3, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):

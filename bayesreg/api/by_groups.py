@@ -2,7 +2,7 @@
 
 import functools
 import hashlib
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +15,7 @@ from bayesreg.io.inputs import inputs_of
 from bayesreg.io.output import DrawsFile
 from bayesreg.model.regression import Regression
 from bayesreg.options import Options
-from bayesreg.results.by_groups import ByGroups
+from bayesreg.results.by_groups import ByGroups, Key
 from bayesreg.results.by_labels import differing_meanings, shared_family
 from bayesreg.results.result import Result
 from bayesreg.runtime import limits
@@ -85,7 +85,7 @@ def _fit_group(fit_one: Callable[..., Result], blank: Request, task: tuple[pd.Da
     return fit_one(replace(blank, spec=replace(blank.spec, data=task[0])), task[1], Notes(quiet=True))
 
 
-def _rows_by_group(data: pd.DataFrame, by: Sequence[str], notes: Notes) -> dict[Hashable, Ints]:
+def _rows_by_group(data: pd.DataFrame, by: Sequence[str], notes: Notes) -> dict[Key, Ints]:
     levels = [as_levels(data[name]) for name in by]
     for name, factor in zip(by, levels):
         refuse_rounded_ids(name, factor.categories)
@@ -96,7 +96,7 @@ def _rows_by_group(data: pd.DataFrame, by: Sequence[str], notes: Notes) -> dict[
             )
     codes = pd.DataFrame({k: factor.codes for k, factor in enumerate(levels)})
     values = [factor.categories.tolist() for factor in levels]
-    groups: dict[Hashable, Ints] = {}
+    groups: dict[Key, Ints] = {}
     for combination, rows in codes[(codes >= 0).all(axis=1)].groupby(list(codes.columns)):
         key = tuple(names[code] for names, code in zip(values, combination))
         groups[key if len(by) > 1 else key[0]] = rows.index.to_numpy()
@@ -107,7 +107,7 @@ def _rows_by_group(data: pd.DataFrame, by: Sequence[str], notes: Notes) -> dict[
     return groups
 
 
-def _seed(seed: int, key: Hashable) -> int:
+def _seed(seed: int, key: Key) -> int:
     """From the group's value, not its position, so that other groups can come and go."""
     return derived_seed(seed, *hashlib.sha256(repr(key).encode()).digest()[:8])
 

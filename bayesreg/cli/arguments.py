@@ -5,11 +5,14 @@ import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
 from bayesreg.errors import ModelError, ModelWarning
 from bayesreg.runtime.version import __version__
+lazy from bayesreg.cli import commands
+
+type _Adder = Callable[..., argparse.Action]
 
 _EXAMPLES = """examples:
   bayesreg fit "y ~ logx1" surgery.csv --seed 1234
@@ -24,8 +27,8 @@ exit status: 0 done; 1 bad input; 2 bad arguments; 3 done, but not converged, or
 class _Once(argparse.Action):
     """Store an option's value. By default argparse would let a second one replace it silently."""
 
-    def __call__(self, parser: argparse.ArgumentParser, given: argparse.Namespace, value: Any, *_: Any) -> None:  # type: ignore[override]
-        if self.option_strings and getattr(given, self.dest) is not None:
+    def __call__(self, parser: argparse.ArgumentParser, given: argparse.Namespace, value: object, *_: object) -> None:  # type: ignore[override]
+        if self.option_strings and vars(given)[self.dest] is not None:
             parser.error(f"{self.option_strings[0]} is given twice")
         setattr(given, self.dest, value)
 
@@ -67,7 +70,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _model_arguments(add: Any) -> None:
+def _model_arguments(add: _Adder) -> None:
     add("--family", help="normal (the default), binomial, poisson, negbin, gamma, cox, weibull, ... "
         "or one with options, such as \"Cox(ties='efron')\"")  # fmt: skip
     add("--link", help="identity, log, logit, probit, cloglog, inverse, inverse_squared or sqrt")
@@ -80,7 +83,7 @@ def _model_arguments(add: Any) -> None:
     add("--ml", action="store_true", help="maximum likelihood only, with no posterior")
 
 
-def _sampling_arguments(add: Any) -> None:
+def _sampling_arguments(add: _Adder) -> None:
     add("--prior", action="append", metavar="[NAME=]PRIOR", help='for all coefficients, such as jeffreys or '
         '"Normal(0, sd=10)", or for one coefficient or term: "x=Normal(0, sd=1)"; may be repeated')  # fmt: skip
     add("--seed", type=int, metavar="N", help="default: drawn, and printed")
@@ -93,7 +96,7 @@ def _sampling_arguments(add: Any) -> None:
         '"scaleprior=HalfNormal(sd=5)"; may be repeated')  # fmt: skip
 
 
-def _report_arguments(add: Any) -> None:
+def _report_arguments(add: _Adder) -> None:
     add("--diagnostics", metavar="NAMES", help="all, none, or a list such as ess,mcse,gelman")
     add("--statistics", metavar="NAMES", help="all, none, or a list such as summary,interval,cov")
     add("--alpha", metavar="LEVELS", help="one minus the probability of the intervals (default: 0.05)")
@@ -110,12 +113,8 @@ def _report_arguments(add: Any) -> None:
     add("--save", metavar="FILE", help="save the result, for bayesreg.load, summarize and prob")
 
 
-def _reading_arguments(add: Any) -> None:
-    add(
-        "--sep",
-        metavar="CHAR",
-        help="a character, or tab (default: comma, semicolon, tab or |, as found)",
-    )
+def _reading_arguments(add: _Adder) -> None:
+    add("--sep", metavar="CHAR", help="a character, or tab (default: comma, semicolon, tab or |, as found)")
     add("--decimal", metavar="CHAR", help="the decimal mark, '.' or ','")
     add("--encoding", metavar="NAME", help="such as cp1252 or utf-16 (default: UTF-8)")
     add("--sheet", metavar="NAME", help="the sheet of a workbook that has several")
@@ -151,15 +150,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(given: argparse.Namespace) -> int:
     if sys.stdout is None:
         raise ModelError("Standard output is closed, so there is nowhere to print. Send it to a file instead.")
-    from bayesreg.cli import commands
-
     with _held_warnings() as doubts:
         outcome = {"fit": commands.fit, "summarize": commands.summarize, "prob": commands.prob}[given.command](given)
     encoding = sys.stdout.encoding or "utf-8"
     print(outcome.text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
-    printed = "".join(outcome.text.split())
     for doubt in dict.fromkeys(doubts):
-        if "".join(doubt.split()) not in printed:
+        if doubt not in outcome.notes:
             _complain("warning", doubt)
     for error in outcome.errors:
         _complain("error", error)
@@ -173,7 +169,7 @@ def _held_warnings() -> Iterator[list[str]]:
     """Most are notes in the report too, and need not be shown twice."""
     held: list[str] = []
 
-    def hold(message: Warning | str, *where: Any, **how: Any) -> None:
+    def hold(message: Warning | str, *where: object, **how: object) -> None:
         held.append(str(message))
 
     warnings.simplefilter("always", ModelWarning)

@@ -33,10 +33,11 @@ _WORDS = {"true": True, "false": False, "inf": float("inf")}
 
 
 class Outcome(NamedTuple):
-    """What to print, whether to trust it, and the errors of any steps after the fit."""
+    """What to print, whether to trust it, the notes that it shows, and the errors of any steps after the fit."""
 
     text: str
     sound: bool
+    notes: Sequence[str] = ()
     errors: Sequence[str] = ()
 
 
@@ -81,7 +82,7 @@ def prob(given: Namespace) -> Outcome:
     if not isinstance(draws, Summary):
         return Outcome(repr(answer), True)
     doubts = text.render({}, "" if draws.converged else draws.verdict, draws.notes)
-    return Outcome(f"{answer!r}\n{doubts}".rstrip(), draws.converged)
+    return Outcome(f"{answer!r}\n{doubts}".rstrip(), draws.converged, draws.notes)
 
 
 def _is_piped(file: str) -> bool:
@@ -98,7 +99,7 @@ def _read(given: Namespace) -> pd.DataFrame:
     return read_data(io.BytesIO(content), **options)
 
 
-def _draws(given: Namespace) -> Any:
+def _draws(given: Namespace) -> pd.DataFrame | Summary:
     if not given.chains and (_is_piped(given.file) or not is_saved(given.file)):
         return _read(given)
     if options := _chosen(given, _READING):
@@ -152,8 +153,12 @@ def _report(result: Any, given: Namespace) -> Outcome:
             result.save(given.save)
     for path in given.report or ():
         with step("--report"):
-            (result.to_html if path.lower().endswith(".html") else result.to_excel)(path, extra=extra)
-    return Outcome(f"{result}\n\n{_tables_text(extra)}" if extra else str(result), _is_sound(result), errors)
+            write = result.to_html if path.lower().endswith(".html") else result.to_excel
+            write(path, extra=extra)
+    report = f"{result}\n\n{_tables_text(extra)}" if extra else str(result)
+    groups = result.values() if isinstance(result, ByGroups) else []
+    notes = [note for part in (result, *groups) for note in part.notes]
+    return Outcome(report, _is_sound(result), notes, errors)
 
 
 def _is_sound(result: Summary | ByGroups[Summary]) -> bool:
@@ -187,7 +192,7 @@ def _tables_text(tables: dict[str, pd.DataFrame]) -> str:
 
 
 def _chosen(given: Namespace, names: Iterable[str]) -> dict[str, Any]:
-    return {name: getattr(given, name) for name in names if getattr(given, name) is not None}
+    return {name: vars(given)[name] for name in names if vars(given)[name] is not None}
 
 
 def _table_options(given: Namespace) -> dict[str, Any]:
@@ -215,7 +220,7 @@ def _named(entries: Iterable[str], option: str) -> Iterable[tuple[str, str]]:
         yield pieces[0].strip("`"), "=".join(pieces[1:])
 
 
-def _pairs(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def _pairs[T](pairs: Iterable[tuple[str, T]]) -> dict[str, T]:
     found = {}
     for name, setting in pairs:
         if name in found:
@@ -250,5 +255,7 @@ def value(words: str, classes: ModuleType) -> Any:
 
     try:
         return read(ast.parse(words.strip(), mode="eval").body)
-    except (SyntaxError, TypeError, ValueError, RecursionError) as error:
-        raise ModelError(f"Cannot read {words!r}: {getattr(error, 'msg', error)}") from None
+    except SyntaxError as error:
+        raise ModelError(f"Cannot read {words!r}: {error.msg}") from None
+    except (TypeError, ValueError, RecursionError) as error:
+        raise ModelError(f"Cannot read {words!r}: {error}") from None

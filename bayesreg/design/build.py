@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.design.coding import Coding
-from bayesreg.design.columns import as_numbers, at_rows, clean, is_text
+from bayesreg.design.columns import Clean, as_numbers, at_rows, clean, is_text
 from bayesreg.design.encoding import Column, Encoding, Group, Rows, combinations
 from bayesreg.design.expressions import Context, States, names_in
 from bayesreg.design.factors import Values
@@ -204,7 +204,7 @@ def reading_other_rows(record: Encoding, context: Context) -> list[str]:
     ]
 
 
-def kept(given: pd.Series, cleaned: Any, keep: Bools) -> Any:
+def kept(given: pd.Series, cleaned: Clean, keep: Bools) -> Clean:
     """Without its missing values, a nullable column is Boolean or exactly whole again."""
     was_widened = isinstance(cleaned, np.ndarray) and given.dtype.kind != "f" and given.hasnans
     return clean(given[keep]) if was_widened else cleaned[keep]

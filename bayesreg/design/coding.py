@@ -15,7 +15,7 @@ import formulaic
 import numpy as np
 import pandas as pd
 
-from bayesreg.design.columns import as_numbers
+from bayesreg.design.columns import Level, References, as_numbers
 from bayesreg.design.expressions import Context, States
 from bayesreg.design.factors import Contrast, Factor, Values, check_width
 from bayesreg.design.formula import Term, sources, terms
@@ -41,7 +41,7 @@ class Coding:
     """Each factor, by its expression."""
 
     @classmethod
-    def learn(cls, text: str, context: Context, ref: Any = None) -> tuple[Coding, dict[str, Values]]:
+    def learn(cls, text: str, context: Context, ref: References = None) -> tuple[Coding, dict[str, Values]]:
         """The coding that the fitted rows define, and each factor's values in them."""
         recorded, values = {}, {}
         for source in sources(text):
@@ -62,7 +62,7 @@ class Coding:
         return _factors_by_term(self.text)
 
     @functools.cached_property
-    def levels(self) -> dict[str, list[Any]]:
+    def levels(self) -> dict[str, list[Level]]:
         """Each categorical factor's levels. The reference is first, unless the factor has contrasts of its own."""
         return {name: factor.levels for name, factor in self.recorded.items() if factor.levels is not None}
 
@@ -72,7 +72,7 @@ class Coding:
         return {name for name, factor in self.recorded.items() if factor.chosen}
 
     @property
-    def references(self) -> dict[str, Any]:
+    def references(self) -> dict[str, Level]:
         """The level of each factor that has no coefficient, where one has none."""
         reduced = {name for blocks in self._blocks.values() for block in blocks for name, lost in block if lost}
         omitted = {name: self.recorded[name].contrast(True).omitted for name in self.levels if name in reduced}

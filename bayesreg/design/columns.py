@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,14 @@ from pandas.api import types
 
 from bayesreg.errors import ModelError, listing
 from bayesreg.runtime.arrays import EXACT_INTEGERS, Bools, Floats
+
+type Clean = Any
+"""A column as `clean` gives it: a NumPy array, a Categorical, or pandas' array of dates or durations."""
+type Columns = Mapping[str, Clean]
+type Level = Any
+"""One value of a factor, in whatever type its column has."""
+type References = str | Mapping[str, Level] | None
+"""The `ref` argument: "first", "last", or the reference level of each column."""
 
 BLANK = ""
 """The level of blank text, where that is a value and not missing."""
@@ -21,7 +29,7 @@ _NUMBERS = {"integer", "floating", "mixed-integer-float", "integer-na", "decimal
 _TICKS = frozenset({"y", "yes", "x", "true"})
 
 
-def clean(values: Any, blanks: bool | None = None, undecodable: str = "backslashreplace") -> Any:
+def clean(values: Any, blanks: bool | None = None, undecodable: str = "backslashreplace") -> Clean:
     """Numbers as float64, so that products cannot overflow, and text as levels.
 
     Booleans, dates and integers too long for a double stay as they are. `blanks` says whether blank text is a level or
@@ -29,7 +37,7 @@ def clean(values: Any, blanks: bool | None = None, undecodable: str = "backslash
     """
     if isinstance(values, pd.Categorical):
         return values
-    dtype = values.dtype if hasattr(values, "dtype") else np.dtype(object)
+    dtype = values.dtype if isinstance(values, np.ndarray | np.generic | pd.Series | pd.Index) else np.dtype(object)
     if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
         array = np.asarray(values)
         exact = dtype.kind in "fb" or dtype.itemsize < 8 or np.abs(array).max(initial=0) < EXACT_INTEGERS
@@ -52,7 +60,7 @@ def clean(values: Any, blanks: bool | None = None, undecodable: str = "backslash
     return _recoded(codes, words, sorted({word for word in words if word is not None}))
 
 
-def _clean_numbers(series: pd.Series, kind: str) -> Any:
+def _clean_numbers(series: pd.Series, kind: str) -> Clean:
     if kind == "boolean" and not series.hasnans:
         return series.to_numpy(bool)
     numbers = series.to_numpy(np.float64, na_value=np.nan)
@@ -76,7 +84,7 @@ def _clean_categories(values: pd.Categorical, blanks: bool | None) -> pd.Categor
     return _recoded(values.codes, levels, distinct, bool(values.ordered))
 
 
-def _levels_of(distinct: list[Any], blanks: bool | None) -> list[Any]:
+def _levels_of(distinct: list[Level], blanks: bool | None) -> list[Level]:
     """The level of each distinct value, or None for one that is missing, as SAS's lone dot always is."""
     empty = {value: value.strip() for value in distinct if isinstance(value, str) and value.strip() in (BLANK, ".")}
     if not empty:
@@ -87,19 +95,19 @@ def _levels_of(distinct: list[Any], blanks: bool | None) -> list[Any]:
     return [replaced.get(value, value) for value in distinct]
 
 
-def _recoded(codes: Any, meant: list[Any], levels: list[Any], ordered: bool = False) -> pd.Categorical:
+def _recoded(codes: np.ndarray, meant: list[Level], levels: list[Level], ordered: bool = False) -> pd.Categorical:
     """The Categorical in which each code has the level that it is `meant` as."""
     places = {level: j for j, level in enumerate(levels)}
     order = np.array([*(places.get(level, -1) for level in meant), -1], np.min_scalar_type(-len(places) - 1))
     return pd.Categorical.from_codes(order[codes], pd.Index(levels, dtype=object), ordered, validate=False)
 
 
-def is_flag(levels: Sequence[Any]) -> bool:
+def is_flag(levels: Sequence[Level]) -> bool:
     """Whether the only level is a tick, as in ADaM's flags, which are Y or blank."""
     return len(levels) == 1 and isinstance(levels[0], str) and folded(levels[0]) in _TICKS
 
 
-def as_text(value: Any, undecodable: str = "backslashreplace") -> str:
+def as_text(value: object, undecodable: str = "backslashreplace") -> str:
     """Bytes that are not UTF-8 are escaped, so that different ones stay different."""
     return value.decode(errors=undecodable) if isinstance(value, bytes) else str(value)
 
@@ -109,16 +117,16 @@ def folded(text: str) -> str:
     return "".join(unicodedata.normalize("NFKC", text).split()).rstrip(".").casefold()
 
 
-def is_text(values: Any) -> bool:
+def is_text(values: pd.Series) -> bool:
     """Whether a column was given as text, and not as numbers or as deliberate categories."""
     return values.dtype.type is not pd.CategoricalDtype.type and values.dtype.kind in "OUST"
 
 
-def at_rows(flagged: Bools, labels: Sequence[Any] | pd.Index, values: Any = None) -> str:
+def at_rows(flagged: Bools, labels: Sequence[object] | pd.Index, values: Any = None) -> str:
     """For messages: "row 3", or "rows 3, 7 (values -1, 0.5)"."""
     where = np.flatnonzero(flagged)
     rows = listing([labels[i] for i in where[:5]]) + (f" and {len(where) - 5:,} more" if len(where) > 5 else "")
-    plural = "s" * (len(where) > 1)
+    plural = "s" if len(where) > 1 else ""
     shown = "" if values is None else f" (value{plural} {listing(np.asarray(values)[where[:5]].tolist())})"
     return f"row{plural} {rows}{shown}"
 
@@ -154,7 +162,7 @@ def not_numbers(name: str, levels: pd.Index) -> str:
     return f"{name} holds numbers stored as text. Convert it with pd.to_numeric."
 
 
-def refuse_rounded_ids(name: str, levels: Collection[Any]) -> None:
+def refuse_rounded_ids(name: str, levels: Collection[Level]) -> None:
     """Levels that are very long floats are IDs which have lost their last digits, so some may have merged."""
     if any(isinstance(level, float) and EXACT_INTEGERS <= abs(level) < np.inf for level in levels):
         raise ModelError(
@@ -163,7 +171,7 @@ def refuse_rounded_ids(name: str, levels: Collection[Any]) -> None:
         )
 
 
-def twin_levels(levels: Sequence[Any]) -> str:
+def twin_levels(levels: Sequence[Level]) -> str:
     """In words, the levels that differ only in case, spaces, a last full stop or Unicode form. Empty if none do."""
     alike: dict[str, list[str]] = {}
     for level in levels:
@@ -184,7 +192,7 @@ def as_levels(values: Any) -> pd.Categorical:
     return levels
 
 
-def find_level(wanted: Any, levels: Sequence[Any]) -> int | None:
+def find_level(wanted: Level, levels: Sequence[Level]) -> int | None:
     """The position of a level, given as itself or as its text."""
     if np.ndim(wanted):
         raise ModelError(f"A level is one value, not {wanted!r}.")

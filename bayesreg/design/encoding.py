@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.design.coding import Coding
-from bayesreg.design.columns import BLANK, as_levels, as_numbers, clean, is_text
-from bayesreg.design.expressions import Context, States
+from bayesreg.design.columns import BLANK, Clean, Level, as_levels, as_numbers, clean, is_text
+from bayesreg.design.expressions import Context, Scope, States
 from bayesreg.design.formula import Formula
 from bayesreg.design.levels import match_levels
 from bayesreg.errors import ModelError, listing
@@ -22,7 +22,7 @@ class Group:
     """Rows sorted into levels: the strata, or one random-effect term with a row of `matrix` for each data row."""
 
     name: str
-    levels: list[Any]
+    levels: list[Level]
     codes: Ints
     effects: list[str] = field(default_factory=list)
     matrix: Floats = field(default_factory=lambda: np.empty((0, 0)))
@@ -44,7 +44,7 @@ class Rows:
     """Rows to predict, coded as the fit's were. Their strata are always among the fit's."""
 
     labels: pd.Index
-    columns: dict[str, Any]
+    columns: dict[str, Clean]
     matrix: Floats
     offset: Floats
     strata: Group | None
@@ -64,7 +64,7 @@ class Column(NamedTuple):
     """How bytes that are not UTF-8 become text, as `bytes.decode` names it."""
 
     @classmethod
-    def of(cls, given: pd.Series, values: Any) -> Column:
+    def of(cls, given: pd.Series, values: Clean) -> Column:
         if isinstance(values, pd.Categorical):
             return cls("text" if is_text(given) else "category", values.categories, bool(values.ordered))
         if isinstance(values, np.ndarray):
@@ -73,11 +73,11 @@ class Column(NamedTuple):
             return cls("date", zone=values.tz and str(values.tz))
         return cls("duration" if isinstance(values, pd.arrays.TimedeltaArray) else "other")
 
-    def read(self, given: pd.Series) -> Any:
+    def read(self, given: pd.Series) -> Clean:
         """Clean values, in which a blank is a level only if it was one at the fit."""
         return clean(given, self.levels is not None and BLANK in self.levels, self.undecodable)
 
-    def conform(self, name: str, values: Any) -> Any:
+    def conform(self, name: str, values: Clean) -> Clean:
         """Clean values with none missing, in the type of the fit, so that an expression means what it meant then."""
         if self.levels is not None:
             return self._as_fitted_levels(name, as_levels(values), self.levels)
@@ -105,7 +105,7 @@ class Column(NamedTuple):
             levels = levels.append(unseen)
         return pd.Categorical.from_codes(places[values.codes], levels, self.ordered)
 
-    def _as_times(self, name: str, values: Any) -> Any:
+    def _as_times(self, name: str, values: Clean) -> Clean:
         try:
             if isinstance(values, np.ndarray):
                 raise ValueError("a number has no unit")
@@ -126,13 +126,13 @@ class Encoding:
     """All that the fitted rows taught about coding rows."""
 
     formula: Formula
-    scope: Mapping[str, Any]
+    scope: Scope
     columns: dict[str, Column]
     coding: Coding
     effects: list[Coding]
     """For each random term, the coding of its effects."""
-    group_levels: list[list[Any]]
-    strata_levels: list[Any]
+    group_levels: list[list[Level]]
+    strata_levels: list[Level]
     state: States
     """What the transforms of the response, the offsets and the strata learnt."""
     reads_other_rows: list[str] = field(default_factory=list)
@@ -150,7 +150,7 @@ class Encoding:
         }
 
     @classmethod
-    def from_plain(cls, formula: Formula, scope: Mapping[str, Any], plain: Mapping[str, Any]) -> Encoding:
+    def from_plain(cls, formula: Formula, scope: Scope, plain: Mapping[str, Any]) -> Encoding:
         effects = zip(formula.groups, plain["effects"], strict=True)
         records = {
             "columns": {name: Column(**column) for name, column in plain["columns"].items()},
@@ -227,10 +227,10 @@ class Encoding:
         return Rows(pd.RangeIndex(0), {}, matrix, np.zeros(0), strata, terms, np.zeros(0, bool))
 
 
-def _spread(complete: Rows, labels: pd.Index, columns: dict[str, Any], missing: Bools) -> Rows:
+def _spread(complete: Rows, labels: pd.Index, columns: dict[str, Clean], missing: Bools) -> Rows:
     """The complete rows in their places, with zeros between them."""
 
-    def padded(values: Any) -> Any:
+    def padded(values: np.ndarray) -> np.ndarray:
         everywhere = np.zeros((len(missing), *values.shape[1:]), values.dtype)
         everywhere[~missing] = values
         return everywhere
@@ -240,7 +240,7 @@ def _spread(complete: Rows, labels: pd.Index, columns: dict[str, Any], missing: 
     return Rows(labels, columns, padded(complete.matrix), padded(complete.offset), strata, groups, missing)
 
 
-def combinations(names: Sequence[str], columns: Sequence[Any]) -> tuple[list[Any], Ints]:
+def combinations(names: Sequence[str], columns: Sequence[Clean]) -> tuple[list[Level], Ints]:
     """The sorted combinations of levels that occur, as tuples if there are several columns, and each row's."""
     factors = [as_levels(values) for values in columns]
     for name, factor in zip(names, factors):
@@ -253,7 +253,7 @@ def combinations(names: Sequence[str], columns: Sequence[Any]) -> tuple[list[Any
     return [tuple(own[k] for own, k in zip(levels, row)) for row in found], codes.ravel().astype(np.int64)
 
 
-def _sorted_into(name: str, names: Sequence[str], columns: Sequence[Any], known: list[Any]) -> Group:
+def _sorted_into(name: str, names: Sequence[str], columns: Sequence[Clean], known: list[Level]) -> Group:
     """Rows sorted into the fit's levels, and after those into any that it did not see."""
     found, codes = combinations(names, columns)
     if len(names) == 1:
@@ -265,7 +265,7 @@ def _sorted_into(name: str, names: Sequence[str], columns: Sequence[Any], known:
     return Group(name, list(places), codes, new_levels=len(places) - len(known))
 
 
-def _respelt(name: str, given: Sequence[Any], known: Sequence[Any]) -> list[Any]:
+def _respelt(name: str, given: Sequence[Level], known: Sequence[Level]) -> list[Level]:
     """The values, with those that the fit saw written as it has them."""
     known = list(dict.fromkeys(known))
     return [value if j < 0 else known[j] for value, j in zip(given, match_levels(name, given, known))]

@@ -12,10 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesreg.design.columns import Columns
 from bayesreg.design.transforms import FUNCTIONS, STATEFUL, Categories, Memory, State
 from bayesreg.errors import ModelError
 from bayesreg.runtime.arrays import Floats
 
+type Scope = Mapping[str, Any]
+"""The caller's functions, modules and constants, by name."""
 States = dict[str, State]
 """What each call of a transform learnt, by the call's text."""
 
@@ -33,7 +36,10 @@ def split(text: str, *separators: str) -> tuple[tuple[str, str], ...]:
     pieces, before, start, depth = [], "", 0, 0
     for match in _TOKEN.finditer(text):
         token = match.group()
-        depth += (token in ("(", "[", "{")) - (token in (")", "]", "}"))
+        if token in ("(", "[", "{"):
+            depth += 1
+        elif token in (")", "]", "}"):
+            depth -= 1
         if depth > _DEPTH:
             raise ModelError(f"Brackets are nested more than {_DEPTH} deep in {text!r:.60}. Simplify the expression.")
         if depth < 0:
@@ -128,17 +134,18 @@ def names_in(text: str) -> tuple[Name, ...]:
         if isinstance(node, ast.Name) and node.id not in bound
     ]
     for call in calls:
-        if getattr(call.func, "id", "") == "Q" and call.args and isinstance(call.args[0], ast.Constant):
-            found.append(Name(str(call.args[0].value), "column"))
+        match call:
+            case ast.Call(ast.Name("Q"), [ast.Constant(column), *_]):
+                found.append(Name(str(column), "column"))
     return tuple(dict.fromkeys(found))
 
 
 class Context(NamedTuple):
     """The rows in which expressions are evaluated, with the caller's functions and constants."""
 
-    columns: Mapping[str, Any]
+    columns: Columns
     labels: pd.Index
-    scope: Mapping[str, Any]
+    scope: Scope
     freq: Floats | None = None
 
     def evaluate(self, text: str, state: States) -> Any:
@@ -147,9 +154,9 @@ class Context(NamedTuple):
 
 def evaluate(
     text: str,
-    columns: Mapping[str, Any],
+    columns: Columns,
     size: int,
-    scope: Mapping[str, Any],
+    scope: Scope,
     state: States,
     freq: Floats | None = None,
 ) -> Any:
@@ -157,9 +164,7 @@ def evaluate(
     return per_row(value_of(text, columns, scope, state, freq), text, size)
 
 
-def value_of(
-    text: str, columns: Mapping[str, Any], scope: Mapping[str, Any], state: States, freq: Floats | None = None
-) -> Any:
+def value_of(text: str, columns: Columns, scope: Scope, state: States, freq: Floats | None = None) -> Any:
     """The expression's value, of any shape. That of C(g) is g."""
     if name := plain_name(text):
         return columns[name]
@@ -167,9 +172,7 @@ def value_of(
     return value.data if isinstance(value, Categories) else value
 
 
-def result_of(
-    text: str, columns: Mapping[str, Any], scope: Mapping[str, Any], state: States, freq: Floats | None
-) -> Any:
+def result_of(text: str, columns: Columns, scope: Scope, state: States, freq: Floats | None) -> Any:
     """What Python gives for the expression."""
     refuse_added_booleans(text, columns)
     try:
@@ -223,7 +226,7 @@ def per_row(value: Any, text: str, size: int) -> Any:
     return value
 
 
-def refuse_added_booleans(text: str, columns: Mapping[str, Any]) -> None:
+def refuse_added_booleans(text: str, columns: Columns) -> None:
     """To NumPy, True + True is True, so a count of conditions would come out as 0 or 1."""
     if "+" not in text:
         return
@@ -231,7 +234,8 @@ def refuse_added_booleans(text: str, columns: Mapping[str, Any]) -> None:
 
     def boolean(node: ast.AST) -> bool:
         if isinstance(node, ast.Name):
-            return getattr(columns.get(quoted.get(node.id, node.id)), "dtype", None) == np.dtype(bool)
+            name = quoted.get(node.id, node.id)
+            return name in columns and columns[name].dtype == np.dtype(bool)
         if isinstance(node, ast.BinOp):
             return boolean(node.left) and boolean(node.right)
         return isinstance(node, ast.Compare) or (isinstance(node, ast.UnaryOp) and boolean(node.operand))

@@ -1,7 +1,7 @@
 """One factor of a formula, as the fit recorded it: its levels, its contrasts and what its transforms learnt."""
 
 import ast
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
-from bayesreg.design.columns import as_levels, as_numbers, at_rows, clean, find_level
+from bayesreg.design.columns import Level, References, as_levels, as_numbers, at_rows, clean, find_level
 from bayesreg.design.expressions import (
     Context,
     States,
@@ -55,12 +55,12 @@ class Factor:
     full: Contrast
     reduced: Contrast | None = None
     """The columns beside an intercept, if the full ones add up to it."""
-    levels: list[Any] | None = None
+    levels: list[Level] | None = None
     chosen: bool = False
     """Whether the user set the reference."""
 
     @classmethod
-    def learn(cls, source: Source, context: Context, ref: Any) -> tuple[Factor, Values]:
+    def learn(cls, source: Source, context: Context, ref: References) -> tuple[Factor, Values]:
         """The factor that the fitted rows define, and its values in them."""
         name, state = source.expr, States()
         if not source.is_column:
@@ -139,10 +139,12 @@ def _levels(name: str, value: Categories, labels: pd.Index) -> pd.Categorical:
     return values
 
 
-def _in_order(name: str, values: pd.Categorical, stated: Any, ref: Any) -> tuple[pd.Categorical, bool]:
+def _in_order(
+    name: str, values: pd.Categorical, stated: Sequence[Level] | None, ref: References
+) -> tuple[pd.Categorical, bool]:
     """The values with their levels as stated or with the reference first, and whether the user chose that."""
     named, levels = isinstance(ref, Mapping), values.categories.tolist()
-    wanted = ref.get(name, ref.get(factor_column(name))) if named else ref
+    wanted = ref.get(name, ref.get(factor_column(name) or name)) if isinstance(ref, Mapping) else ref
     if stated is not None or len(parts(inside(name, "C") or "", ",")) > 1:
         if named and wanted is not None:
             raise ModelError(f"{name} has its own contrasts or levels, so ref= cannot set its reference.")
@@ -164,10 +166,12 @@ def _in_order(name: str, values: pd.Categorical, stated: Any, ref: Any) -> tuple
     return (values.reorder_categories([levels.pop(position), *levels]) if position else values), True
 
 
-def _contrast(name: str, given: Any, levels: list[Any], reduced: bool) -> Contrast:
+def _contrast(name: str, given: Any, levels: list[Level], reduced: bool) -> Contrast:
     """The columns that formulaic's contrasts give these levels."""
     try:
-        contrasts = TreatmentContrasts() if given is None else given() if isinstance(given, type) else given
+        contrasts = TreatmentContrasts if given is None else given
+        if isinstance(contrasts, type):
+            contrasts = contrasts()
         if not isinstance(contrasts, Contrasts):
             contrasts = CustomContrasts(contrasts)
         if reduced and len(levels) == 1:

@@ -7,12 +7,11 @@ import numbers
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.design.columns import DATE, as_text, folded
+from bayesreg.design.columns import DATE, Level, as_text, folded
 from bayesreg.errors import ModelError
 from bayesreg.runtime.arrays import EXACT_INTEGERS, Ints
 
@@ -22,7 +21,7 @@ _DATES = (datetime.date, np.datetime64, pd.Period)
 _DURATIONS = (datetime.timedelta, np.timedelta64)
 
 
-def match_levels(name: str, given: Sequence[Any], known: Sequence[Any]) -> Ints:
+def match_levels(name: str, given: Sequence[Level], known: Sequence[Level]) -> Ints:
     """The position in `known` of each of `given`, or -1 for a value that is plainly none of them.
 
     The same value in another type is matched: 3 and "003", or a date and its ISO text. One that only resembles a level,
@@ -55,7 +54,7 @@ def match_levels(name: str, given: Sequence[Any], known: Sequence[Any]) -> Ints:
     return found
 
 
-def _refuse_unclear_date(name: str, value: Any, level: Any) -> None:
+def _refuse_unclear_date(name: str, value: Level, level: Level) -> None:
     """A number, or text such as 6/1/24, could be any of several dates. A word such as "new" is none."""
     if isinstance(level, _DATES) and not isinstance(value, _DATES):
         text = str(value).strip()
@@ -65,7 +64,7 @@ def _refuse_unclear_date(name: str, value: Any, level: Any) -> None:
         raise ModelError(f"{name} holds durations in the fit, so give {value!r} as one, with pd.to_timedelta.")
 
 
-def _likeness(value: Any, duration: bool = False) -> Hashable:
+def _likeness(value: Level, duration: bool = False) -> Hashable:
     """What all the spellings of a value have in common."""
     if isinstance(value, str | bytes):
         value = _read(as_text(value), duration)
@@ -80,7 +79,7 @@ def _likeness(value: Any, duration: bool = False) -> Hashable:
     return value
 
 
-def _read(text: str, duration: bool) -> Any:
+def _read(text: str, duration: bool) -> Level:
     """The number, Boolean, date or duration that the text spells, or else the text without its case and spaces."""
     word = folded(text)
     if _DECIMAL.fullmatch(word):
@@ -94,7 +93,7 @@ def _read(text: str, duration: bool) -> Any:
     return {"true": True, "false": False}.get(word, word)
 
 
-def _is_conversion(value: Any, level: Any) -> bool:
+def _is_conversion(value: Level, level: Level) -> bool:
     """Whether two values that resemble each other are one value in two types."""
     if isinstance(value, bytes) or isinstance(level, bytes):
         return as_text(value) == as_text(level)
@@ -108,5 +107,5 @@ def _is_conversion(value: Any, level: Any) -> bool:
     return bool(_read(text, isinstance(other, _DURATIONS)) == other)
 
 
-def _zone(value: Any) -> datetime.tzinfo | None:
+def _zone(value: Level) -> datetime.tzinfo | None:
     return pd.Timestamp(value).tzinfo if isinstance(value, str | datetime.datetime) else None

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesreg.design.columns import Clean
 from bayesreg.design.expressions import Context, States, names_in, source_of, syntax_tree, value_of
 from bayesreg.errors import ModelError
 
@@ -44,23 +45,23 @@ def _has_summary(text: str, context: Context, state: States) -> bool:
     return False
 
 
-def _samples(whole: Any, columns: list[Any]) -> list[Any]:
+def _samples(whole: np.ndarray, columns: list[Clean]) -> list[np.ndarray]:
     """Rows on their own (the ends, each result, each column's extremes), and then half of the rows in reverse."""
     size = len(whole)
     alone = {0, size // 2, size - 1}
     alone.update(pd.Series(whole[:, 0]).drop_duplicates().index[:_DISTINCT_RESULTS])
     for values in columns:
         if not isinstance(values, pd.Categorical):
-            alone.update([values.argmin(), values.argmax()])
+            alone.update([int(values.argmin()), int(values.argmax())])
     return [*(np.array([row]) for row in alone), np.arange(size // 2, -1, -1)]
 
 
-def _table(value: Any) -> Any:
+def _table(value: Any) -> np.ndarray:
     """An array with a row for each row."""
     return pd.DataFrame(np.atleast_1d(value) if pd.api.types.is_scalar(value) else value).to_numpy()
 
 
-def _same(one: Any, other: Any) -> bool:
+def _same(one: np.ndarray, other: np.ndarray) -> bool:
     if one.shape != other.shape:
         return False
     if one.dtype.kind == other.dtype.kind == "f":

@@ -7,7 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesreg.design.columns import DATE, not_numbers, refuse_rounded_ids, twin_levels
+from bayesreg.design.columns import (
+    DATE,
+    Columns,
+    Level,
+    not_numbers,
+    refuse_rounded_ids,
+    twin_levels,
+)
 from bayesreg.design.encoding import Encoding
 from bayesreg.design.factors import factor_column
 from bayesreg.design.formula import sources
@@ -25,7 +32,7 @@ _ID_LEVELS, _ID_ROWS = 30, 10
 """A factor looks like an ID with at least this many levels, and at most this many observations a level."""
 
 
-def review_text(spec: Spec, columns: Mapping[str, Any], text: Collection[str]) -> None:
+def review_text(spec: Spec, columns: Columns, text: Collection[str]) -> None:
     """Refuse `text` columns that have gone wrong, before they are made into factors or groups."""
     formula = spec.formula
     factors = [s.expr for right in formula.right_sides for s in sources(right) if s.is_column]
@@ -95,7 +102,7 @@ def _are_bands(levels: Sequence[str]) -> bool:
     return consecutive and any(map(_OPEN_BAND.fullmatch, levels))
 
 
-def _doubt_levels(factor: str, levels: list[Any], is_text: bool, observations: float, notes: Notes) -> None:
+def _doubt_levels(factor: str, levels: list[Level], is_text: bool, observations: float, notes: Notes) -> None:
     if twins := twin_levels(levels):
         notes.add(f"{factor} has levels that differ only in case or spaces, and are kept apart: {twins}.")
     if is_text and (words := [repr(level) for level in levels if level in _MISSING_WORDS]):

@@ -3,7 +3,7 @@
 import builtins
 import sys
 from collections import ChainMap
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass, field
 from types import LazyImportType, ModuleType
 from typing import Any, NamedTuple
@@ -12,8 +12,9 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms import TRANSFORMS
 
+from bayesreg.design.columns import Level, References
 from bayesreg.design.encoding import Encoding
-from bayesreg.design.expressions import Name
+from bayesreg.design.expressions import Name, Scope
 from bayesreg.design.formula import Formula, has_dot, parse
 from bayesreg.design.transforms import FUNCTIONS
 from bayesreg.errors import ModelError, unknown
@@ -40,8 +41,8 @@ class Spec:
     weight: str | None = None
     freq: str | None = None
     se: str | None = None
-    event: Any = None
-    ref: Any = None
+    event: Level = None
+    ref: References = None
     extra: tuple[str, ...] = ()
     """Further columns that the family reads, such as choice sets."""
     encoding: Encoding | None = None
@@ -51,7 +52,8 @@ class Spec:
     @property
     def roles(self) -> dict[str, str]:
         """The columns given as `weight`, `freq` and `se`."""
-        return {role: column for role in ("weight", "freq", "se") if (column := getattr(self, role)) is not None}
+        given = {"weight": self.weight, "freq": self.freq, "se": self.se}
+        return {role: column for role, column in given.items() if column is not None}
 
 
 class _Variables(ChainMap[str, Any]):
@@ -62,13 +64,13 @@ class _Variables(ChainMap[str, Any]):
         return value.resolve() if isinstance(value, LazyImportType) else value
 
 
-def caller_scope() -> Mapping[str, Any]:
+def caller_scope() -> Scope:
     """The variables of whoever called the function that calls this."""
     frame = sys._getframe(2)
     return _Variables(dict(frame.f_locals), frame.f_globals)
 
 
-def gather(text: str, data: Any, variables: Mapping[str, Any], extra: tuple[str, ...] = (), **arguments: Any) -> Spec:
+def gather(text: str, data: Any, variables: Scope, extra: tuple[str, ...] = (), **arguments: Any) -> Spec:
     """Find what the formula and arguments name. Columns come from `data`, or without it from `variables`."""
     if not isinstance(text, str):
         raise ModelError(f"The first argument is the formula, such as 'y ~ x', not a {type(text).__name__}.")
@@ -94,10 +96,11 @@ def gather(text: str, data: Any, variables: Mapping[str, Any], extra: tuple[str,
 
 
 def _is_column(value: Any) -> bool:
-    return not isinstance(value, str | Mapping | type) and hasattr(value, "__len__") and np.ndim(value) == 1
+    is_sequence = isinstance(value, Sized) and not isinstance(value, str | Mapping)
+    return is_sequence and np.ndim(value) == 1
 
 
-def _scope(names: Iterable[Name], variables: Mapping[str, Any], frame: pd.DataFrame, no_data: bool) -> dict[str, Any]:
+def _scope(names: Iterable[Name], variables: Scope, frame: pd.DataFrame, no_data: bool) -> dict[str, Any]:
     """The functions and constants that the formula takes from its caller."""
     scope = {}
     for name, role in names:
@@ -106,7 +109,7 @@ def _scope(names: Iterable[Name], variables: Mapping[str, Any], frame: pd.DataFr
         if role != "column" and usable:
             if value is not TRANSFORMS.get(name):
                 scope[name] = value
-        elif role != "column" and (name in FUNCTIONS or hasattr(builtins, name)):
+        elif role != "column" and (name in FUNCTIONS or name in vars(builtins)):
             continue
         elif role == "function":
             raise ModelError(f"The formula calls {name}(), which is not defined.")

@@ -1,12 +1,11 @@
 """Which rows a fit can use: what counts as missing, and the one positional mask that is made before any transform."""
 
 import ast
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesreg.design.columns import BLANK, clean, is_flag
+from bayesreg.design.columns import BLANK, Clean, clean, is_flag
 from bayesreg.design.expressions import Context, names_in, syntax_tree
 from bayesreg.design.spec import Spec
 from bayesreg.errors import ModelError, listing
@@ -15,7 +14,7 @@ from bayesreg.runtime.arrays import Bools
 _ABOUT_MISSING = frozenset({"isna", "isnull", "isnan", "notna", "notnull", "fillna", "nan_to_num"})
 
 
-def read_columns(spec: Spec) -> dict[str, Any]:
+def read_columns(spec: Spec) -> dict[str, Clean]:
     """Every row of each column, clean. Blank text is a value in a flag, and where the formula itself names a blank."""
     formula, named = spec.formula, set[str]()
     for text in formula.expressions:
@@ -26,7 +25,7 @@ def read_columns(spec: Spec) -> dict[str, Any]:
     return {name: clean(values, True if name in named else None) for name, values in spec.data.items()}
 
 
-def usable_rows(spec: Spec, columns: dict[str, Any]) -> tuple[Bools, dict[str, int]]:
+def usable_rows(spec: Spec, columns: dict[str, Clean]) -> tuple[Bools, dict[str, int]]:
     """The mask of rows to use, and how many were dropped for each reason. A row counts under its first reason."""
     left, size = spec.formula.left, len(spec.data)
     keep, dropped = np.ones(size, bool), {}
@@ -56,7 +55,7 @@ def usable_rows(spec: Spec, columns: dict[str, Any]) -> tuple[Bools, dict[str, i
     return keep, dropped
 
 
-def refuse_dropped_values(spec: Spec, columns: dict[str, Any], dropped: dict[str, int]) -> None:
+def refuse_dropped_values(spec: Spec, columns: dict[str, Clean], dropped: dict[str, int]) -> None:
     """Refuse to drop rows for a blank or a missing value that may well be meant as a value."""
     for name, values in columns.items():
         if f"Missing {name}" not in dropped:

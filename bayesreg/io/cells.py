@@ -8,7 +8,7 @@ import re
 import string
 import unicodedata
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,10 @@ import pyarrow.compute as pc
 
 from bayesreg.errors import ModelError
 from bayesreg.runtime.parallel import spread
+
+type Arrow = pa.Array | pa.ChunkedArray
+type Doubt = tuple[str, str]
+"""A value that has two readings, and the message that says so."""
 
 _NEVER_LEVELS = ["", ".", "#N/A", "<NA>", "NaN", "nan", "NaT", "\\N", "._"]
 _MAYBE_LEVELS = ["NA", "N/A", "n/a", "na", "NULL", "null"]
@@ -39,12 +43,12 @@ class Sheet(NamedTuple):
     """Columns of text under a header, the header's line in the file, and the character that separated the cells."""
 
     names: Sequence[str]
-    columns: Sequence[Any]
+    columns: Sequence[Arrow]
     line: int
     sep: str = ","
 
 
-def advice(option: str, value: Any) -> str:
+def advice(option: str, value: object) -> str:
     """How to give a reading option, in Python and on the command line."""
     return f"use bayesreg.read_data(path, {option}={value!r}), or --{option} {value!r} on the command line"
 
@@ -52,7 +56,7 @@ def advice(option: str, value: Any) -> str:
 class _Column:
     """One column's cells, and every way in which they could be numbers."""
 
-    def __init__(self, name: str, cells: Any, lines: np.ndarray, missing: list[str] | None) -> None:
+    def __init__(self, name: str, cells: Arrow, lines: np.ndarray, missing: list[str] | None) -> None:
         self.name, self.lines, self.missing = name, lines, missing
         self.text = _without(cells, _NEVER_LEVELS if missing is None else ["", ".", *missing])
         self.values = _without(self.text, _MAYBE_LEVELS + _SPECIAL_MISSING) if missing is None else self.text
@@ -70,20 +74,20 @@ class _Column:
             return True
         return self._all(r"^-?\d+$") and self._has(r"\d{16}")
 
-    def _all(self, pattern: str, cells: Any = None) -> bool:
+    def _all(self, pattern: str, cells: Arrow | None = None) -> bool:
         """The first cells are tried first, since they settle most columns."""
         cells = self.values if cells is None else cells
         return all(pc.all(pc.match_substring_regex(c, pattern), min_count=0).as_py() for c in (cells[:50], cells))
 
-    def _has(self, pattern: str, cells: Any = None) -> bool:
+    def _has(self, pattern: str, cells: Arrow | None = None) -> bool:
         return bool(pc.any(pc.match_substring_regex(self.values if cells is None else cells, pattern)).as_py())
 
-    def _doubt(self, pattern: str, question: str) -> tuple[str, str]:
+    def _doubt(self, pattern: str, question: str) -> Doubt:
         row = pc.index(pc.match_substring_regex(self.text, pattern), True).as_py()
         value = self.text[row].as_py()
         return value, f"{self.name} has {value!r} in line {self.lines[row]} of its file, {question}."
 
-    def read(self, decimal: str | None, habits: set[str], sep: str) -> tuple[Any, tuple[str, str] | None]:
+    def read(self, decimal: str | None, habits: set[str], sep: str) -> tuple[Arrow, Doubt | None]:
         """The values, and what is ambiguous in them. `habits` are the decimal marks that the file plainly uses."""
         if not self.marks:
             return self._not_numbers()
@@ -99,7 +103,7 @@ class _Column:
         question = f"which depends on the decimal mark. Name it, '.' or ',': {advice('decimal', ',')}"
         return self.text, self._doubt("[.,]", question)
 
-    def _numbers(self, mark: str) -> Any:
+    def _numbers(self, mark: str) -> Arrow:
         digits, numbers = self.values, self.plain
         if numbers is None or mark == ",":
             digits = pc.replace_substring_regex(digits, f"[{_OTHER[mark]}{_SPACERS}]", "")
@@ -110,7 +114,7 @@ class _Column:
         whole = not numbers.null_count and self._all(r"^[+-]?\d{1,15}$", digits)
         return numbers.cast(pa.int64()) if whole else numbers
 
-    def _not_numbers(self) -> tuple[Any, tuple[str, str] | None]:
+    def _not_numbers(self) -> tuple[Arrow, Doubt | None]:
         known = self.text if self.missing is not None else _without(self.text, _MAYBE_LEVELS)
         if self._all("(?i)^(true|false)$", known):
             return pc.equal(pc.utf8_lower(known), "true"), None
@@ -132,7 +136,7 @@ class _Column:
         return self.text, None
 
 
-def _tidy(cells: Any) -> Any:
+def _tidy(cells: Arrow) -> Arrow:
     """Without outer spaces, and with accents in one form, so that levels which look the same are the same."""
     cells = pc.utf8_trim_whitespace(cells)
     if pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
@@ -142,12 +146,12 @@ def _tidy(cells: Any) -> Any:
     return composed.take(pc.index_in(cells, distinct))
 
 
-def _without(cells: Any, values: list[Any]) -> Any:
+def _without(cells: Arrow, values: list[str] | list[float]) -> Arrow:
     absent = pc.is_in(cells, pa.array(values))
     return pc.if_else(absent, None, cells) if pc.any(absent).as_py() else cells
 
 
-def _cast(cells: Any, kind: Any) -> Any:
+def _cast(cells: Arrow, kind: pa.DataType) -> Arrow | None:
     try:
         cells[:50].cast(kind)
         return cells.cast(kind)

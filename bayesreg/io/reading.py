@@ -7,7 +7,7 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -233,6 +233,8 @@ def _workbook(file: Path, name: str | None, header: int | None, footer: int | No
     )
 
 
-def _cell_text(value: Any) -> str:
+def _cell_text(value: object) -> str:
     """A float's text gives the same float back. An error such as #DIV/0! stays visible."""
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(getattr(value, "value", value))
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    return str(value.value if isinstance(value, calamine.CellError) else value)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,13 @@ from bayesreg.errors import ModelError, listing, unknown
 from bayesreg.io.arrow import from_arrow
 from bayesreg.runtime.arrays import EXACT_INTEGERS
 lazy from bayesreg.io.reading import read_data
+
+
+@runtime_checkable
+class PandasConvertible(Protocol):
+    """A table of another library."""
+
+    def to_pandas(self) -> pd.DataFrame: ...
 
 
 def as_frame(data: Any) -> pd.DataFrame:
@@ -27,7 +34,7 @@ def as_frame(data: Any) -> pd.DataFrame:
         return _from_polars(data)
     if isinstance(data, pa.Table | pa.RecordBatch):
         return from_arrow(pa.table(data))
-    if hasattr(data, "to_pandas"):
+    if isinstance(data, PandasConvertible):
         return pd.DataFrame(data.to_pandas())
     raise ModelError(f"Data must be a data frame, a dict of arrays or a file's path, not a {type(data).__name__}.")
 
@@ -51,7 +58,7 @@ def unambiguous(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _from_polars(data: Any) -> pd.DataFrame:
+def _from_polars(data: pl.DataFrame | pl.LazyFrame) -> pd.DataFrame:
     """Polars' Categorical has no order of its own, so its levels are sorted. An Enum keeps its order."""
     table = pl.DataFrame(data.collect() if isinstance(data, pl.LazyFrame) else data)
     unordered = [name for name, dtype in table.schema.items() if dtype == pl.Categorical]
@@ -62,7 +69,7 @@ def _from_polars(data: Any) -> pd.DataFrame:
     return frame
 
 
-def _exact(values: Any) -> Any:
+def _exact[T](values: T) -> T | np.ndarray:
     """pandas would make floats of a list of long integers that has a missing value."""
     if isinstance(values, list | tuple) and any(isinstance(v, int) and abs(v) >= EXACT_INTEGERS for v in values):
         return np.array(values, object)

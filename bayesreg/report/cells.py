@@ -2,7 +2,7 @@
 
 import math
 import re
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -29,7 +29,7 @@ class Cells(NamedTuple):
     note: str
 
 
-def number(value: Any, decimals: int | None = None) -> str:
+def number(value: object, decimals: int | None = None) -> str:
     """Four decimals, or as many more as keep four digits; an exponent for the tiny and huge; a dot for missing."""
     if isinstance(value, bool | np.bool_):
         return "Yes" if value else "No"
@@ -43,7 +43,7 @@ def number(value: Any, decimals: int | None = None) -> str:
     return f"{value:.{min(max(4, 3 - size), max(7 - size, 0))}f}" if -4 <= size < 15 else f"{value:.4e}"
 
 
-def _column(name: str, values: list[Any], decimals: int | None) -> list[str]:
+def _column(name: str, values: list[object], decimals: int | None) -> list[str]:
     if name == "Alpha":
         return [f"{value:g}" if isinstance(value, float) else number(value) for value in values]
     if name == "p":

@@ -6,16 +6,19 @@ from typing import Any, ClassVar
 import pandas as pd
 
 from bayesreg.report import html, text
+lazy from bayesreg.report.plots.figure import Figure
 
 
 class Findings(pd.DataFrame):
     """A DataFrame that shows `attrs["note"]` when printed. Anything computed from it is a plain DataFrame."""
 
     _metadata: ClassVar[list[str]] = ["_figure", "crossing", "residuals"]
-    _figure: Callable[[], Any] | None = None
+    _figure: Callable[[], Figure] | None = None
 
     @classmethod
-    def of(cls, table: pd.DataFrame, title: str, notes: Iterable[str], figure: Any = None) -> Findings:
+    def of(
+        cls, table: pd.DataFrame, title: str, notes: Iterable[str], figure: Callable[[], Figure] | None = None
+    ) -> Findings:
         findings = cls(table)
         findings.attrs = {"title": title, "note": " ".join(dict.fromkeys(filter(None, notes)))}
         findings._figure = figure

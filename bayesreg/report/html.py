@@ -22,16 +22,19 @@ STYLE = """
 def render(tables: Mapping[str, pd.DataFrame], verdict: str, notes: Sequence[str]) -> str:
     parts = [table_html(cells(name, table)) for name, table in tables.items()]
     parts += [f'<p class="doubt">{escape(note)}</p>' for note in notes if note != verdict]
-    parts += [f"<p><strong>{escape(verdict)}</strong></p>"] * bool(verdict)
+    if verdict:
+        parts.append(f"<p><strong>{escape(verdict)}</strong></p>")
     return f'<div class="bayesreg tex2jax_ignore mathjax_ignore"><style>{STYLE}</style>{"".join(parts)}</div>'
 
 
 def table_html(table: Cells) -> str:
     def row(texts: list[str], headings: int) -> str:
-        tags = [("th" if j < headings else "td", ' class="text"' * table.left[j]) for j in range(len(texts))]
-        return (
-            "<tr>" + "".join(f"<{tag}{kind}>{escape(text)}</{tag}>" for (tag, kind), text in zip(tags, texts)) + "</tr>"
-        )
+        parts = []
+        for j, text in enumerate(texts):
+            tag = "th" if j < headings else "td"
+            style = ' class="text"' if table.left[j] else ""
+            parts.append(f"<{tag}{style}>{escape(text)}</{tag}>")
+        return f"<tr>{''.join(parts)}</tr>"
 
     head = f"<thead>{row(table.header, len(table.header))}</thead>" if table.header else ""
     body = "".join(row(texts, table.labels) for texts in aligned(table, "\N{FIGURE SPACE}", "\N{PUNCTUATION SPACE}"))

@@ -17,16 +17,19 @@ def render(tables: Mapping[str, pd.DataFrame], verdict: str, notes: Sequence[str
 
 
 def table_text(table: Cells) -> str:
-    grid = [[_printable(cell) for cell in row] for row in [table.header] * bool(table.header) + aligned(table)]
+    rows = [table.header, *aligned(table)] if table.header else aligned(table)
+    grid = [[_printable(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*grid)]
     lines = [_printable(table.title), "-" * len(table.title)]
     for panel, columns in enumerate(_panels(widths, table.labels)):
-        lines += [""] * bool(panel)
+        if panel:
+            lines.append("")
         for row in grid:
-            lines.append(
-                "  ".join((row[j].ljust if table.left[j] else row[j].rjust)(widths[j]) for j in columns).rstrip()
-            )
-    return "\n".join(lines + [_paragraph(table.note)] * bool(table.note))
+            padded = [row[j].ljust(widths[j]) if table.left[j] else row[j].rjust(widths[j]) for j in columns]
+            lines.append("  ".join(padded).rstrip())
+    if table.note:
+        lines.append(_paragraph(table.note))
+    return "\n".join(lines)
 
 
 def _paragraph(text: str, indent: str = "") -> str:

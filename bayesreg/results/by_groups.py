@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -14,13 +14,15 @@ from bayesreg.report import html, text
 from bayesreg.results.summary import Summary
 from bayesreg.runtime import limits
 
-type Meanings = Mapping[Any, Mapping[str, str]]
+type Key = Any
+"""A group's value in the `by` column, of whatever type that has, or a tuple if there are several columns."""
+type Meanings = Mapping[Key, Mapping[str, str]]
 """By group and parameter, what the parameter is measured from, where that is not the same in every group."""
 
 _BRIEF = ("NObs", "Partition", "ParameterEstimates", "PostSummaries", "PostIntervals", "Errors")
 
 
-class ByGroups[R: Summary](Mapping[Any, R]):
+class ByGroups[R: Summary](Mapping[Key, R]):
     """Each group's result by the group's value, which is a tuple if `by` has several columns.
 
     A group that could not be fitted is not among them: `errors` says why.
@@ -29,11 +31,11 @@ class ByGroups[R: Summary](Mapping[Any, R]):
     def __init__(
         self,
         by: Sequence[str],
-        results: Mapping[Any, R],
+        results: Mapping[Key, R],
         notes: Notes,
         *,
         meanings: Meanings,
-        errors: Mapping[Any, str] | None = None,
+        errors: Mapping[Key, str] | None = None,
         seed: int | None = None,
         brief: bool = True,
     ) -> None:
@@ -41,7 +43,7 @@ class ByGroups[R: Summary](Mapping[Any, R]):
         self.by, self.seed, self.notes, self.errors = list(by), seed, notes, dict(errors or {})
         self._results, self._meanings, self._brief = dict(results), meanings, brief
 
-    def __getitem__(self, key: Any) -> R:
+    def __getitem__(self, key: Key) -> R:
         if key in self.errors:
             raise ModelError(f"The fit of group {key!r} failed. {self.errors[key]}")
         if key not in self._results:
@@ -51,7 +53,7 @@ class ByGroups[R: Summary](Mapping[Any, R]):
     def __contains__(self, key: object) -> bool:
         return key in self._results
 
-    def __iter__(self) -> Iterator[Any]:
+    def __iter__(self) -> Iterator[Key]:
         return iter(self._results)
 
     def __len__(self) -> int:
@@ -64,12 +66,12 @@ class ByGroups[R: Summary](Mapping[Any, R]):
         builders = {name: functools.partial(self._stacked, name) for name in names}
         return Tables(builders | ({"Errors": self._error_table} if self.errors else {}))
 
-    def _index(self, keys: Any) -> pd.Index:
+    def _index(self, keys: Collection[Key]) -> pd.Index:
         if len(self.by) > 1:
             return pd.MultiIndex.from_tuples(keys, names=self.by)
         return pd.Index(list(keys), name=self.by[0])
 
-    def _labelled(self, key: Any, table: pd.DataFrame) -> pd.DataFrame:
+    def _labelled(self, key: Key, table: pd.DataFrame) -> pd.DataFrame:
         """One name must have one meaning in a stack."""
         labels = {name: f"{name} {{{meaning}}}" for name, meaning in self._meanings.get(key, {}).items()}
         return table.rename(index=labels, columns=labels) if labels else table
@@ -102,7 +104,7 @@ class ByGroups[R: Summary](Mapping[Any, R]):
         """Every group was fitted, and has converged."""
         return not self.errors and all(result.converged for result in self.values())
 
-    def _each[T](self, ask: Callable[[R], T]) -> dict[Any, T]:
+    def _each[T](self, ask: Callable[[R], T]) -> dict[Key, T]:
         answers = {}
         for key, result in self.items():
             try:
@@ -128,7 +130,7 @@ class ByGroups[R: Summary](Mapping[Any, R]):
                     own[name] = meaning
         return self._with(results, meanings, self._brief)
 
-    def _with[S: Summary](self, results: Mapping[Any, S], meanings: Meanings, brief: bool) -> ByGroups[S]:
+    def _with[S: Summary](self, results: Mapping[Key, S], meanings: Meanings, brief: bool) -> ByGroups[S]:
         notes = Notes(self.notes)
         return ByGroups(self.by, results, notes, meanings=meanings, errors=self.errors, seed=self.seed, brief=brief)
 
@@ -168,7 +170,7 @@ def group_columns(draws: pd.DataFrame) -> list[str]:
     return by if is_stack else []
 
 
-def unstacked(draws: pd.DataFrame, by: list[str]) -> tuple[dict[Any, pd.DataFrame], Meanings]:
+def unstacked(draws: pd.DataFrame, by: list[str]) -> tuple[dict[Key, pd.DataFrame], Meanings]:
     """Each group's draws from `ByGroups.outpost`, under the group's own names, and the meanings in the labels."""
     frames, meanings = {}, {}
     for values, rows in draws.groupby(by, sort=False, dropna=False, observed=True):

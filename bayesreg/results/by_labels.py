@@ -4,7 +4,6 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +18,8 @@ from bayesreg.likelihoods.survival.intervals import default_cuts
 from bayesreg.likelihoods.survival.times import read_times
 from bayesreg.model.parameterisation import learnt_by
 from bayesreg.model.regression import Regression
-from bayesreg.results.by_groups import Meanings
+from bayesreg.results.by_groups import Key, Meanings
+from bayesreg.runtime.arrays import Floats
 
 _REMEDY = (
     "For one meaning, choose with ref= a reference level of each factor that every group has, and make any transform "
@@ -57,7 +57,7 @@ def shared_family(request: Request, groups: Iterable[pd.DataFrame], notes: Notes
     return replace(family, intervals=kept)
 
 
-def _with_events_in_each(cuts: list[float], event_times: list[np.ndarray]) -> list[float]:
+def _with_events_in_each(cuts: list[float], event_times: list[Floats]) -> list[float]:
     kept, lower = [], 0.0
     for cut in cuts:
         if all(((times >= lower) & (times < cut)).any() and (times >= cut).any() for times in event_times):
@@ -66,7 +66,9 @@ def _with_events_in_each(cuts: list[float], event_times: list[np.ndarray]) -> li
     return kept
 
 
-def differing_meanings(models: Mapping[Any, Regression], by: Sequence[str], coeffprior: Any, notes: Notes) -> Meanings:
+def differing_meanings(
+    models: Mapping[Key, Regression], by: Sequence[str], coeffprior: object, notes: Notes
+) -> Meanings:
     """By group and parameter, the reference levels and transforms behind it that are not those of every group."""
     origins = {key: _origins(model.design, by) for key, model in models.items()}
     found = defaultdict(set)
@@ -76,7 +78,7 @@ def differing_meanings(models: Mapping[Any, Regression], by: Sequence[str], coef
     differ = [factor for factor, seen in found.items() if len(seen) > 1]
     if not differ:
         return {}
-    meanings: dict[Any, dict[str, str]] = {key: {} for key in models}
+    meanings: dict[Key, dict[str, str]] = {key: {} for key in models}
     for key, model in models.items():
         levels = model.design.coding.levels
         words = {f: origin if f in levels else f"{f} as in group {key}" for f, origin in origins[key].items()}

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
@@ -107,9 +108,8 @@ class Summary(Exports):
             return Verdict(False, line)
         measured = pd.concat(self._measures())
         most, least = measured["Rhat"].max(), measured[["BulkESS", "TailESS"]].min(axis=None)
-        return Verdict(
-            True, f"Converged: R-hat is at most {most:.3f}, and the bulk and tail ESS at least {least:,.0f}."
-        )
+        line = f"Converged: R-hat is at most {most:.3f}, and the bulk and tail ESS at least {least:,.0f}."
+        return Verdict(True, line)
 
     @property
     def verdict(self) -> str:
@@ -150,11 +150,8 @@ class Summary(Exports):
         for name, expression in expressions.items():
             if name in draws or name in BOOKKEEPING:
                 raise ModelError(f"The name {name} is taken in the draws. Choose another name.")
-            draws.insert(
-                list(draws).index("LogLike") if "LogLike" in draws else draws.shape[1],
-                name,
-                queries.derived(draws, expression),
-            )
+            place = list(draws).index("LogLike") if "LogLike" in draws else draws.shape[1]
+            draws.insert(place, name, queries.derived(draws, expression))
         new = self._with_draws(draws)
         new.derived = self.derived | expressions
         return new
@@ -162,9 +159,9 @@ class Summary(Exports):
     def _with_draws(self, draws: pd.DataFrame) -> Self:
         """A copy with nothing cached."""
         new = copy.copy(self)
-        for name in list(vars(new)):
-            if isinstance(getattr(type(new), name, None), functools.cached_property):
-                del vars(new)[name]
+        for name, member in inspect.getmembers(type(new)):
+            if isinstance(member, functools.cached_property):
+                vars(new).pop(name, None)
         new._draws, new.notes = draws, Notes(self.notes, self.notes.quiet)
         return new
 

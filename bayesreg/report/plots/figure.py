@@ -4,6 +4,7 @@ import io
 from typing import Any
 
 import matplotlib.figure
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Text
 from matplotlib.ticker import LogFormatter, ScalarFormatter
@@ -32,7 +33,7 @@ class Figure(matplotlib.figure.Figure):
         for text in set(self.findobj(Text)) - numbers:
             text.set_parse_math(False)
 
-    def draw(self, renderer: Any) -> None:
+    def draw(self, renderer: RendererBase) -> None:
         self.finish()
         super().draw(renderer)
 

@@ -1,7 +1,6 @@
 """A mixture's density over the data, a proportion's update, and choice shares."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,12 +8,13 @@ import pandas as pd
 from bayesreg.report.plots.canvas import new_figure
 from bayesreg.report.plots.marks import colour, finish, interval_label
 from bayesreg.runtime.arrays import Floats
+lazy from bayesreg.report.plots.figure import Figure
 
 
 def mixture(
-    grid: Floats, heights: Floats, components: Sequence[Any], y: Floats, freq: Floats, response: str, discrete: bool,
-    alpha: float,
-) -> Any:  # fmt: skip
+    grid: Floats, heights: Floats, components: Sequence[int | str], y: Floats, freq: Floats, response: str,
+    discrete: bool, alpha: float,
+) -> Figure:  # fmt: skip
     """`heights` is by component, draw and point of the grid."""
     figure, ((ax,),) = new_figure()
     dotted = discrete and y.max() <= 60
@@ -28,7 +28,7 @@ def mixture(
     ax.fill_between(grid, *band, color=colour(6), alpha=0.2, linewidth=0, label=f"{100 * (1 - alpha):g}% band")
     ax.plot(grid, total.mean(axis=0), color="0.1", linewidth=1.8, label="Fitted", **marker)
     for k, (name, own) in enumerate(zip(components, heights.mean(axis=1))):
-        label = {"ExtraZero": "Extra zeros", "Count": "Counts"}.get(name, f"Component {name}")
+        label = {"ExtraZero": "Extra zeros", "Count": "Counts"}.get(str(name), f"Component {name}")
         shown = own > 0
         style = marker if shown.sum() > 1 else {"marker": "o"}
         ax.plot(grid[shown], own[shown], color=colour(k), linewidth=1.2, linestyle="--", label=label, **style)
@@ -37,7 +37,7 @@ def mixture(
     return finish(figure, "")
 
 
-def update(p: Floats, curves: Mapping[str, Floats], discrete: bool) -> Any:
+def update(p: Floats, curves: Mapping[str, Floats], discrete: bool) -> Figure:
     """Prior, likelihood and posterior, as densities or as probabilities of the values `p`."""
     figure, ((ax,),) = new_figure()
     for k, (label, height) in enumerate(curves.items()):
@@ -53,7 +53,7 @@ def update(p: Floats, curves: Mapping[str, Floats], discrete: bool) -> Any:
     return finish(figure, "")
 
 
-def shares(draws: pd.DataFrame, alpha: float) -> Any:
+def shares(draws: pd.DataFrame, alpha: float) -> Figure:
     """`draws` has a column for each kind of alternative."""
     figure, ((ax,),) = new_figure(size=(7.0, float(np.clip(1.4 + 0.4 * draws.shape[1], 2.6, 14))))
     place, (lower, upper) = np.arange(draws.shape[1]), np.quantile(draws, [alpha / 2, 1 - alpha / 2], axis=0)

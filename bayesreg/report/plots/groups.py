@@ -1,19 +1,19 @@
 """Pictures of a group's levels. Tables are estimate tables with a row for each level."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from scipy import special
+lazy from matplotlib.axes import Axes
 
 from bayesreg.report.plots import marks
 from bayesreg.report.plots.canvas import COLOURS, new_figure, short
 from bayesreg.runtime.arrays import Floats
+lazy from bayesreg.report.plots.figure import Figure
 
 _MOST_NAMED, _MOST_FLAGGED = 60, 15
 
 
-def _ladder(table: pd.DataFrame, alpha: float, reference: float, quantity: str) -> tuple[Any, Any]:
+def _ladder(table: pd.DataFrame, alpha: float, reference: float, quantity: str) -> tuple[Figure, Axes]:
     """Medians and intervals in order. Those that leave out `reference` stand out, and few enough levels are named."""
     table, named = table.sort_values(["P50", "Mean"]), len(table) <= _MOST_NAMED
     figure, axes = new_figure(size=(7.0, max(1.6 + 0.19 * len(table), 3.4) if named else 5.0))
@@ -32,17 +32,17 @@ def _ladder(table: pd.DataFrame, alpha: float, reference: float, quantity: str) 
     return figure, ax
 
 
-def caterpillar(table: pd.DataFrame, alpha: float) -> Any:
+def caterpillar(table: pd.DataFrame, alpha: float) -> Figure:
     return marks.finish(_ladder(table, alpha, 0.0, "Effect")[0], table.attrs["title"])
 
 
-def rank(table: pd.DataFrame, alpha: float, title: str) -> Any:
+def rank(table: pd.DataFrame, alpha: float, title: str) -> Figure:
     figure, ax = _ladder(table, alpha, (len(table) + 1) / 2, "Rank (1 is the smallest)")
     ax.locator_params(axis="x", integer=True)
     return marks.finish(figure, f"Ranks of the {title}")
 
 
-def funnel(labels: pd.Index, estimate: Floats, error: Floats, sd: float, alpha: float, title: str) -> Any:
+def funnel(labels: pd.Index, estimate: Floats, error: Floats, sd: float, alpha: float, title: str) -> Figure:
     """Each level's own estimate against its precision, within the limits that chance alone, or with `sd`, allows."""
     figure, axes = new_figure()
     ax, reach = axes[0, 0], special.ndtri(1 - alpha / 2)
@@ -64,7 +64,7 @@ def funnel(labels: pd.Index, estimate: Floats, error: Floats, sd: float, alpha: 
     return marks.finish(figure, title)
 
 
-def shrinkage(table: pd.DataFrame, estimate: Floats, error: Floats) -> Any:
+def shrinkage(table: pd.DataFrame, estimate: Floats, error: Floats) -> Figure:
     """A line from each level's own estimate to its posterior mean. Larger marks are more precise."""
     figure, axes = new_figure(size=(7.0, 3.8))
     ax, pooled, few = axes[0, 0], table["Mean"].fillna(table["P50"]).to_numpy(), len(table) <= _MOST_NAMED
@@ -78,9 +78,8 @@ def shrinkage(table: pd.DataFrame, estimate: Floats, error: Floats) -> Any:
     for j in np.argsort(estimate) if few else ():
         if estimate[j] - last > gap:  # Names that would overlap are left out.
             last, name = estimate[j], short(str(table.index[j]), 10)
-            ax.annotate(
-                name, (last, 1), (0, 7), textcoords="offset points", size=8, ha="center", rotation=90 * (len(name) > 2)
-            )
+            angle = 90 if len(name) > 2 else 0
+            ax.annotate(name, (last, 1), (0, 7), textcoords="offset points", size=8, ha="center", rotation=angle)
     ax.axvline(0, color="0.5", linewidth=0.6, linestyle=":", zorder=0)
     ax.set_yticks([0, 1], ["Posterior\nmean", "Own data\nalone"])
     ax.set(xlabel="Effect", ylim=(-0.12, 1.35 if few else 1.12))

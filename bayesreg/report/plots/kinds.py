@@ -11,8 +11,9 @@ from bayesreg.errors import ModelError, listing, unknown
 from bayesreg.report.plots import mixing, shapes
 from bayesreg.report.plots.traces import Traces
 from bayesreg.runtime.arguments import fraction
+lazy from bayesreg.report.plots.figure import Figure
 
-Plot = Callable[..., Any]
+type Plot = Callable[..., Figure]
 
 STANDARD: dict[str, Plot] = {
     "panel": mixing.panel, "trace": mixing.trace, "autocorr": mixing.autocorr, "density": shapes.density,
@@ -21,7 +22,7 @@ STANDARD: dict[str, Plot] = {
 }  # fmt: skip
 
 
-def draw(own: Mapping[str, Plot], traces: Callable[[], Traces], kind: str, given: dict[str, Any]) -> Any:
+def draw(own: Mapping[str, Plot], traces: Callable[[], Traces], kind: str, given: dict[str, Any]) -> Figure:
     """A kind gets the keywords that are not at their defaults, and one that it has no use for is an error."""
     name = str(kind).lower()
     if name not in own and name not in STANDARD:

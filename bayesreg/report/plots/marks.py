@@ -1,13 +1,13 @@
 """One quantity's trace, autocorrelations or density, drawn on given axes. Arrays have a row per chain."""
 
-from typing import Any
-
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from bayesreg.posterior import diagnostics, distances, estimates
 from bayesreg.report.plots.canvas import COLOURS
 from bayesreg.report.plots.traces import Traces
 from bayesreg.runtime.arrays import Floats
+lazy from bayesreg.report.plots.figure import Figure
 
 _TRACE_BUCKETS, _DENSITY_BINS, _MOST_SPIKES = 1000, 512, 25
 
@@ -16,7 +16,7 @@ def colour(chain: int) -> str:
     return COLOURS[chain % len(COLOURS)]
 
 
-def say(ax: Any, text: str) -> None:
+def say(ax: Axes, text: str) -> None:
     ax.text(0.5, 0.5, text, transform=ax.transAxes, ha="center", va="center", color="0.4")
 
 
@@ -30,12 +30,12 @@ def outline(values: Floats) -> np.ndarray:
     return np.unique(np.append(ends, [0, n - 1]))
 
 
-def shade_burnin(ax: Any, traces: Traces, start: float) -> None:
+def shade_burnin(ax: Axes, traces: Traces, start: float) -> None:
     if traces.burnin is not None and start < traces.iteration[0]:
         ax.axvspan(start, traces.burnin.iteration[-1], color="0.9", linewidth=0, zorder=0, label="Burn-in")
 
 
-def trace(ax: Any, traces: Traces, name: str, only: int | None = None) -> None:
+def trace(ax: Axes, traces: Traces, name: str, only: int | None = None) -> None:
     iteration, chains = traces.with_burnin(name)
     opacity = 0.7 if len(chains) > 1 and only is None else 1.0
     for k, (values, label) in enumerate(zip(chains, traces.labels)):
@@ -47,7 +47,7 @@ def trace(ax: Any, traces: Traces, name: str, only: int | None = None) -> None:
     ax.margins(x=0)
 
 
-def autocorrelation(ax: Any, chains: Floats, by_chain: bool, lags: int) -> None:
+def autocorrelation(ax: Axes, chains: Floats, by_chain: bool, lags: int) -> None:
     lag = np.arange(min(lags, chains.shape[1] - 1) + 1)
     ax.axhline(0, color="0.5", linewidth=0.6)
     ax.set(ylim=(-1, 1.05), xlim=(-0.6, lag[-1] + 0.6), yticks=[-1, 0, 1])
@@ -77,7 +77,7 @@ def smoothed(ordered: Floats, low: float, high: float) -> tuple[Floats, Floats]:
     return distances.kernel_density(ordered, low, high, bandwidth, _DENSITY_BINS)
 
 
-def density(ax: Any, chains: Floats, by_chain: bool, alpha: float, label: str = "") -> None:
+def density(ax: Axes, chains: Floats, by_chain: bool, alpha: float, label: str = "") -> None:
     """Pooled, the equal-tail interval is shaded. A quantity with few values gets a spike at each."""
     if not np.isfinite(chains).all():
         return say(ax, "Not finite")
@@ -106,13 +106,13 @@ def interval_label(alpha: float) -> str:
     return f"{100 * (1 - alpha):g}% equal-tail interval"
 
 
-def chain_key(ax: Any, traces: Traces) -> None:
+def chain_key(ax: Axes, traces: Traces) -> None:
     """Legend entries for the chains' colours."""
     for k, label in enumerate(traces.labels):
         ax.plot([], [], color=colour(k), label=label)
 
 
-def finish(figure: Any, caption: str) -> Any:
+def finish(figure: Figure, caption: str) -> Figure:
     """One legend for the whole figure, below it, and the caption above."""
     entries = {label: mark for ax in figure.axes for mark, label in zip(*ax.get_legend_handles_labels())}
     if len(chains := [label for label in entries if label.startswith("Chain ")]) > len(COLOURS):  # Colours repeat.

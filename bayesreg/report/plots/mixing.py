@@ -1,21 +1,22 @@
 """Plots of how the chains move."""
 
-from typing import Any
-
 import numpy as np
 
 from bayesreg.errors import ModelError
 from bayesreg.posterior.estimates import quantiles
 from bayesreg.report.plots import marks
 from bayesreg.report.plots.canvas import COLOURS, new_figure, new_grid, short
-from bayesreg.report.plots.traces import Traces
+from bayesreg.report.plots.traces import Names, Traces
 from bayesreg.runtime.arguments import whole_number
 from bayesreg.runtime.arrays import Floats
+lazy from bayesreg.report.plots.figure import Figure
 
 _CHECKPOINTS = 50
 
 
-def panel(traces: Traces, parameters: Any = None, by_chain: bool = False, alpha: float = 0.05, lags: int = 50) -> Any:
+def panel(
+    traces: Traces, parameters: Names = None, by_chain: bool = False, alpha: float = 0.05, lags: int = 50
+) -> Figure:
     """SAS's trace, autocorrelation and density: a row for each parameter, or SAS's own layout for just one."""
     names, caption = traces.choose(parameters, 12)
     lags = whole_number(lags, "lags", 1)
@@ -40,7 +41,7 @@ def panel(traces: Traces, parameters: Any = None, by_chain: bool = False, alpha:
     return marks.finish(figure, caption)
 
 
-def trace(traces: Traces, parameters: Any = None, by_chain: bool = False) -> Any:
+def trace(traces: Traces, parameters: Names = None, by_chain: bool = False) -> Figure:
     names, caption = traces.choose(parameters, 12)
     columns = len(traces.order) if by_chain else 1
     if columns > len(COLOURS):
@@ -57,7 +58,7 @@ def trace(traces: Traces, parameters: Any = None, by_chain: bool = False) -> Any
     return marks.finish(figure, caption)
 
 
-def logpost(traces: Traces, by_chain: bool = False) -> Any:
+def logpost(traces: Traces, by_chain: bool = False) -> Figure:
     if "LogPost" not in traces.frame:
         raise ModelError("These draws have no LogPost column to plot.")
     figure = trace(traces, "LogPost", by_chain)
@@ -65,7 +66,7 @@ def logpost(traces: Traces, by_chain: bool = False) -> Any:
     return figure
 
 
-def autocorr(traces: Traces, parameters: Any = None, by_chain: bool = False, lags: int = 50) -> Any:
+def autocorr(traces: Traces, parameters: Names = None, by_chain: bool = False, lags: int = 50) -> Figure:
     names, caption = traces.choose(parameters, 24)
     figure, axes = new_grid(len(names))
     for name, ax in zip(names, axes):
@@ -90,7 +91,7 @@ def interval_widths(chains: Floats) -> tuple[Floats, Floats]:
     return np.array(pooled), np.array(within)
 
 
-def bgr(traces: Traces, parameters: Any = None) -> Any:
+def bgr(traces: Traces, parameters: Names = None) -> Figure:
     """Brooks and Gelman's interval ratio as the chains grow. It should settle at 1, and both widths level off."""
     if len(traces.order) < 2:
         raise ModelError("The Brooks-Gelman-Rubin plot compares chains, and there is one. Fit with nchain=3.")
@@ -112,7 +113,7 @@ def bgr(traces: Traces, parameters: Any = None) -> Any:
     return marks.finish(figure, caption)
 
 
-def running_quantiles(traces: Traces, parameters: Any = None, by_chain: bool = False, alpha: float = 0.05) -> Any:
+def running_quantiles(traces: Traces, parameters: Names = None, by_chain: bool = False, alpha: float = 0.05) -> Figure:
     """The median and the interval's limits, from the kept draws so far."""
     names, caption = traces.choose(parameters, 24)
     figure, axes = new_grid(len(names))

@@ -1,7 +1,7 @@
 """The effect plot, and the figures of the model checks."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -9,9 +9,10 @@ import pandas as pd
 from bayesreg.report.plots.canvas import COLOURS, new_figure, new_grid, short
 from bayesreg.report.plots.marks import bulk, colour, finish, interval_label
 from bayesreg.runtime.arrays import Floats
+lazy from bayesreg.report.plots.figure import Figure
 
 
-def effect(curves: Mapping[str, pd.DataFrame], factor: bool, ylabel: str, caption: str, alpha: float) -> Any:
+def effect(curves: Mapping[str, pd.DataFrame], factor: bool, ylabel: str, caption: str, alpha: float) -> Figure:
     """Each curve is an estimate table, indexed by the values of the column that varies."""
     figure, axes = new_figure()
     ax = axes[0, 0]
@@ -22,7 +23,7 @@ def effect(curves: Mapping[str, pd.DataFrame], factor: bool, ylabel: str, captio
             ax.vlines(x, curve["Lower"], curve["Upper"], color=colour(k), linewidth=2)
             ax.plot(x, curve["P50"], "o", color=colour(k), label=label)
             ticks = [short(str(level), 20) for level in curve.index]
-            ax.set_xticks(range(len(curve)), ticks, rotation=90 * (sum(map(len, ticks)) > 70))
+            ax.set_xticks(range(len(curve)), ticks, rotation=90 if sum(map(len, ticks)) > 70 else 0)
             ax.set_xlim(-0.5, len(curve) - 0.5)
         else:
             ax.fill_between(curve.index, curve["Lower"], curve["Upper"], color=colour(k), alpha=0.18, linewidth=0)
@@ -35,16 +36,18 @@ def _titled(name: str, p: float) -> str:
     return f"{short(name)}: " + ("p < 0.001" if p < 0.001 else f"p = {p:.3f}")
 
 
-def predictive(table: pd.DataFrame, statistics: Mapping[str, Floats], bands: list[pd.DataFrame]) -> Any:
+def predictive(table: pd.DataFrame, statistics: Mapping[str, Floats], bands: list[pd.DataFrame]) -> Figure:
     """`statistics` has the observed and the replicated value of each, by draw.
 
     Each of `bands` has `Observed`, `Lower` and `Upper`, and its attrs give the label and how to draw it.
     """
     figure, axes = new_grid(len(bands) + len(statistics))
     for ax, band in zip(axes, bands):
-        style = {"step": "post"} if band.attrs["steps"] else {}
-        ax.fill_between(band.index, band["Lower"], band["Upper"], alpha=0.35, linewidth=0, label="Replicated", **style)
-        line = {"drawstyle": "steps-post"} if style else {"marker": "o", "markersize": 4, "linestyle": ""}
+        step: Literal["post"] | None = "post" if band.attrs["steps"] else None
+        ax.fill_between(
+            band.index, band["Lower"], band["Upper"], alpha=0.35, linewidth=0, label="Replicated", step=step
+        )
+        line = {"drawstyle": "steps-post"} if step else {"marker": "o", "markersize": 4, "linestyle": ""}
         ax.plot(band.index, band["Observed"], color=COLOURS[1], label="Observed", **line)
         ax.set(xlabel=short(band.index.name), ylabel=band.attrs["title"])
         ax.locator_params(nbins=5)
@@ -60,13 +63,13 @@ def predictive(table: pd.DataFrame, statistics: Mapping[str, Floats], bands: lis
             else:
                 ax.hist(values, 30, range=bulk(values), alpha=0.35)
         ax.axvline(0 if varies else observed[0], color=COLOURS[1])
-        ax.set(yticks=[], xlabel="Replicated less observed" * bool(varies))
+        ax.set(yticks=[], xlabel="Replicated less observed" if varies else "")
         ax.set_title(_titled(name, table.loc[name, "p"]), fontsize="medium")
         ax.locator_params(axis="x", nbins=4)
     return finish(figure, "")
 
 
-def schoenfeld(scaled: pd.DataFrame, estimates: Floats, p: Mapping[str, float]) -> Any:
+def schoenfeld(scaled: pd.DataFrame, estimates: Floats, p: Mapping[str, float]) -> Figure:
     """Scaled residuals by the order of the event times. Their running mean estimates the coefficient at that time."""
     names = list(scaled.columns[:12])
     figure, axes = new_grid(len(names))
@@ -83,4 +86,5 @@ def schoenfeld(scaled: pd.DataFrame, estimates: Floats, p: Mapping[str, float]) 
         ax.set_xticks(ticks, [f"{time:.4g}" for time in times[ticks]])
         ax.set_title(_titled(name, p[name]), fontsize="medium")
         ax.set(xlabel="Event time (evenly spaced)", ylabel="Log hazard ratio")
-    return finish(figure, f"The first 12 of {scaled.shape[1]:,} coefficients." * (scaled.shape[1] > 12))
+    caption = f"The first {len(names)} of {scaled.shape[1]:,} coefficients."
+    return finish(figure, caption if scaled.shape[1] > len(names) else "")

@@ -2,24 +2,21 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
 
 from bayesreg.posterior.distances import Overlap
-from bayesreg.report.plots.canvas import COLOURS, new_figure, new_grid, short
+from bayesreg.report.plots.canvas import COLOURS, first_of, new_figure, new_grid, short
 from bayesreg.report.plots.marks import bulk, finish
 from bayesreg.runtime.arrays import Floats
+lazy from bayesreg.report.plots.figure import Figure
 
 _MOST_PANELS = 12
 
 
-def _caption(count: int) -> str:
-    return f"The first {_MOST_PANELS} of {count:,} parameters. Choose others with parameters=." * (count > _MOST_PANELS)
-
-
-def _densities(ax: Any, fit: Overlap, limits: tuple[float, float], labels: Sequence[str]) -> None:
+def _densities(ax: Axes, fit: Overlap, limits: tuple[float, float], labels: Sequence[str]) -> None:
     shown = (fit.x >= limits[0]) & (fit.x <= limits[1])
     for density, label in zip((fit.first, fit.second), labels):
         ax.plot(fit.x[shown], density[shown], label=label)
@@ -28,7 +25,7 @@ def _densities(ax: Any, fit: Overlap, limits: tuple[float, float], labels: Seque
     ax.locator_params(axis="x", nbins=5)
 
 
-def overlap(fit: Overlap, samples: Sequence[Floats], labels: Sequence[str]) -> Any:
+def overlap(fit: Overlap, samples: Sequence[Floats], labels: Sequence[str]) -> Figure:
     figure, axes = new_figure()
     ends = np.array([bulk(np.sort(sample)) for sample in samples])
     _densities(axes[0, 0], fit, (ends.min(), ends.max()), labels)
@@ -36,17 +33,17 @@ def overlap(fit: Overlap, samples: Sequence[Floats], labels: Sequence[str]) -> A
     return finish(figure, "")
 
 
-def prior_and_posterior(fits: Mapping[str, tuple[Overlap, Floats]]) -> Any:
+def prior_and_posterior(fits: Mapping[str, tuple[Overlap, Floats]]) -> Figure:
     """Each panel spans three times the range of the posterior's draws."""
     figure, axes = new_grid(min(len(fits), _MOST_PANELS))
     for ax, (name, (fit, draws)) in zip(axes, fits.items()):
         low, high = bulk(np.sort(draws))
         _densities(ax, fit, (2 * low - high, 2 * high - low), ("Prior", "Posterior"))
         ax.set_title(f"{short(name)}: distance {fit.distance:.2f}", fontsize="medium")
-    return finish(figure, _caption(len(fits)))
+    return finish(figure, first_of(_MOST_PANELS, len(fits)))
 
 
-def by_prior(table: pd.DataFrame, names: Sequence[str]) -> Any:
+def by_prior(table: pd.DataFrame, names: Sequence[str]) -> Figure:
     """Medians and equal-tail intervals, a line for each prior."""
     figure, axes = new_grid(min(len(names), _MOST_PANELS), 2, (5.0, 1.2 + 0.3 * len(table)))
     labels = [short(str(label)) for label in table.index]
@@ -58,10 +55,10 @@ def by_prior(table: pd.DataFrame, names: Sequence[str]) -> Any:
         ax.plot(table[f"P50({name})"], places, "o")
         ax.set_yticks(places, labels)
         ax.set(xlabel=short(name), ylim=(len(table) - 0.5, -0.5))
-    return finish(figure, _caption(len(names)))
+    return finish(figure, first_of(_MOST_PANELS, len(names)))
 
 
-def cloning(table: pd.DataFrame) -> Any:
+def cloning(table: pd.DataFrame) -> Figure:
     """The variance of an identified parameter ends up falling as 1/k."""
     parameters = table.groupby(level="Parameter", sort=False)
     figure, axes = new_grid(min(len(parameters), _MOST_PANELS))
@@ -69,12 +66,13 @@ def cloning(table: pd.DataFrame) -> Any:
         k = rows.index.get_level_values("k").to_numpy()
         ax.loglog(k, rows["VarianceRatio"], "o-", label="Variance, relative to the first")
         ax.loglog(k, k[0] / k, "--", color="0.5", label="1/k")
-        ax.set_title(short(str(name)) + ": not identified" * (not rows["Identified"].all()), fontsize="medium")
+        doubt = "" if rows["Identified"].all() else ": not identified"
+        ax.set_title(short(str(name)) + doubt, fontsize="medium")
         ax.set_xlabel("Copies, k")
-    return finish(figure, _caption(len(parameters)))
+    return finish(figure, first_of(_MOST_PANELS, len(parameters)))
 
 
-def tipping(table: pd.DataFrame, prob: str, threshold: float, crossing: float) -> Any:
+def tipping(table: pd.DataFrame, prob: str, threshold: float, crossing: float) -> Figure:
     figure, axes = new_figure()
     ax, error = axes[0, 0], 2 * table["MCSE"]
     ax.plot(table.index, table["Prob"], "o-", markersize=4)

@@ -1,21 +1,23 @@
 """Plots of the posterior itself."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+lazy from matplotlib.axes import Axes
 
 from bayesreg.errors import ModelError, listing
 from bayesreg.posterior.estimates import quantiles
 from bayesreg.report.plots import marks
 from bayesreg.report.plots.canvas import COLOURS, new_figure, new_grid, short
-from bayesreg.report.plots.traces import Traces
+from bayesreg.report.plots.traces import Names, Traces
 from bayesreg.runtime.arrays import Floats
+lazy from bayesreg.report.plots.figure import Figure
 
 _MOST_POINTS = 3000
 
 
-def density(traces: Traces, parameters: Any = None, by_chain: bool = False, alpha: float = 0.05) -> Any:
+def density(traces: Traces, parameters: Names = None, by_chain: bool = False, alpha: float = 0.05) -> Figure:
     names, caption = traces.choose(parameters, 24)
     figure, axes = new_grid(len(names))
     for name, ax in zip(names, axes):
@@ -26,7 +28,7 @@ def density(traces: Traces, parameters: Any = None, by_chain: bool = False, alph
     return marks.finish(figure, caption)
 
 
-def intervals(traces: Traces, parameters: Any = None, by_chain: bool = False, alpha: float = 0.05) -> Any:
+def intervals(traces: Traces, parameters: Names = None, by_chain: bool = False, alpha: float = 0.05) -> Figure:
     """Medians, quartiles and equal-tail intervals on one axis."""
     names, caption = traces.choose(parameters, 60)
     count = len(traces.order) if by_chain else 1
@@ -52,7 +54,7 @@ def intervals(traces: Traces, parameters: Any = None, by_chain: bool = False, al
     return marks.finish(figure, caption)
 
 
-def pairs(traces: Traces, parameters: Any = None, by_chain: bool = False, alpha: float = 0.05) -> Any:
+def pairs(traces: Traces, parameters: Names = None, by_chain: bool = False, alpha: float = 0.05) -> Figure:
     """Densities on the diagonal, and below it evenly spaced draws of each pair."""
     names, caption = traces.choose(parameters, 6)
     if len(names) < 2:
@@ -87,7 +89,7 @@ class Curve(NamedTuple):
     proper: bool = False
 
 
-def prior(traces: Traces, curves: Mapping[str, Curve], parameters: Any = None, alpha: float = 0.05) -> Any:
+def prior(traces: Traces, curves: Mapping[str, Curve], parameters: Names = None, alpha: float = 0.05) -> Figure:
     """Each posterior density with its prior's. An improper prior has no scale, so only its shape is drawn."""
     names, caption = traces.choose(parameters, 24, [name for name in traces.parameters if name in curves])
     if without := [name for name in names if name not in curves]:
@@ -100,9 +102,10 @@ def prior(traces: Traces, curves: Mapping[str, Curve], parameters: Any = None, a
     return marks.finish(figure, caption)
 
 
-def _prior_curve(ax: Any, curve: Curve) -> None:
+def _prior_curve(ax: Axes, curve: Curve) -> None:
     if curve.log_density is None:
-        return ax.set_xlabel("The prior is joint with other parameters", color="0.4", fontsize="small")
+        ax.set_xlabel("The prior is joint with other parameters", color="0.4", fontsize="small")
+        return
     (low, high), top = ax.get_xlim(), ax.get_ylim()[1]
     if curve.proper:  # Widen the view to wherever the prior would show.
         x = np.linspace(low - 15 * (high - low), high + 15 * (high - low), 4000)

@@ -1,6 +1,6 @@
 """Survival curves with their bands, and the forest plot of ratios."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from bayesreg.posterior.estimates import quantiles
 from bayesreg.report.plots.canvas import new_figure, short
 from bayesreg.report.plots.marks import colour, finish, interval_label
 from bayesreg.runtime.arrays import Floats
+lazy from bayesreg.report.plots.figure import Figure
 
 _MOST_RATIOS = 60
 
@@ -25,7 +26,7 @@ class Curve(NamedTuple):
     """Times and values from Kaplan and Meier's estimate."""
 
 
-def curves(drawn: list[Curve], area: bool, xlabel: str, caption: str, alpha: float) -> Any:
+def curves(drawn: list[Curve], area: bool, xlabel: str, caption: str, alpha: float) -> Figure:
     figure, axes = new_figure(size=(8.4, 5.0))
     ax = axes[0, 0]
     for k, (label, time, median, lower, upper, observed) in enumerate(drawn):
@@ -43,7 +44,7 @@ def curves(drawn: list[Curve], area: bool, xlabel: str, caption: str, alpha: flo
     return finish(figure, f"{caption}Median and pointwise {interval_label(alpha)}.")
 
 
-def forest(draws: pd.DataFrame, xlabel: str, alpha: float) -> Any:
+def forest(draws: pd.DataFrame, xlabel: str, alpha: float) -> Figure:
     """`draws` has a column for each ratio."""
     if draws.shape[1] > _MOST_RATIOS:
         raise ModelError(f"The plot holds at most {_MOST_RATIOS} ratios, not {draws.shape[1]:,}. Use column= or at=.")

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesreg.errors import ModelError, unknown
 from bayesreg.posterior.draws import BOOKKEEPING, chain_order, numbers
-from bayesreg.runtime.arrays import Floats
+from bayesreg.report.plots.canvas import first_of
+from bayesreg.runtime.arrays import Floats, Ints
+
+type Names = str | Iterable[str] | None
+"""Parameters, or terms such as a factor's. None leaves the choice to the plot."""
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Traces:
     """Draws, and perhaps the burn-in before them. `traces[name]` has a row per chain."""
 
     frame: pd.DataFrame
-    order: np.ndarray
+    order: Ints
     burnin: Traces | None = None
 
     @classmethod
@@ -47,14 +50,14 @@ class Traces:
             return self.iteration, self[name]
         return np.append(self.burnin.iteration, self.iteration), np.hstack([self.burnin[name], self[name]])
 
-    def choose(self, parameters: Any, most: int, default: Sequence[str] | None = None) -> tuple[list[str], str]:
+    def choose(self, parameters: Names, most: int, default: Sequence[str] | None = None) -> tuple[list[str], str]:
         """The columns for these names or terms, and a caption if the default had to leave some out."""
         if parameters is None:
             names = list(default or self.parameters)
-            caption = f"The first {most} of {len(names):,} parameters. Choose others with parameters=."
-            return names[:most], caption * (len(names) > most)
-        several = isinstance(parameters, Iterable) and not isinstance(parameters, str)
-        asked = map(str, parameters if several else [parameters])
+            return names[:most], first_of(most, len(names))
+        if isinstance(parameters, str) or not isinstance(parameters, Iterable):
+            parameters = [parameters]
+        asked = map(str, parameters)
         names = list(dict.fromkeys(name for term in asked for name in self._columns(term)))
         if not 0 < len(names) <= 3 * most:
             raise ModelError(f"This plot takes 1 to {3 * most} parameters, not {len(names):,}. Draw several figures.")

@@ -29,11 +29,13 @@ class Exports:
         """
         save(self, check_writable(path, inputs=self._inputs), data)
 
-    def to_html(self: Any, path: FilePath, extra: Mapping[str, Any] | None = None, *, title: str | None = None) -> None:
+    def to_html(
+        self: Any, path: FilePath, extra: Mapping[str, object] | None = None, *, title: str | None = None
+    ) -> None:
         """Write the report, with its plots, as one page. `extra` maps titles to further tables, figures or text."""
         write_page(self, path, extra, title)
 
-    def to_excel(self: Any, path: FilePath, extra: Mapping[str, Any] | None = None) -> None:
+    def to_excel(self: Any, path: FilePath, extra: Mapping[str, object] | None = None) -> None:
         """Write an .xlsx workbook with a sheet for each table, unrounded. `extra` maps titles to further tables."""
         write_workbook(self, path, extra)
 

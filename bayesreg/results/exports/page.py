@@ -7,11 +7,11 @@ from html import escape
 from typing import Any
 
 from bayesreg.errors import ModelError
-from bayesreg.io.output import atomic, check_writable
+from bayesreg.io.output import FilePath, atomic, check_writable
 from bayesreg.model.design_tables import value_table
 from bayesreg.report import html
 from bayesreg.report.cells import cells
-from bayesreg.results.exports.extras import extra_items
+from bayesreg.results.exports.extras import Extra, Figure, extra_items
 from bayesreg.results.exports.provenance import provenance
 
 MOST_PLOTTED, _PER_FIGURE = 24, 6
@@ -31,7 +31,7 @@ figcaption { font-weight: bold; padding: 0.3em 0; }
 """
 
 
-def write_page(result: Any, path: Any, extra: Mapping[str, Any] | None, title: str | None) -> None:
+def write_page(result: Any, path: FilePath, extra: Mapping[str, object] | None, title: str | None) -> None:
     check_writable(path, (".html", ".htm"), result._inputs)
     origin, verdict = provenance(result), result.verdict
     heading = escape(str(title or origin.get("Formula", "Posterior summary")))
@@ -74,15 +74,15 @@ def _plots(result: Any) -> list[str]:
     return parts
 
 
-def _extra(title: str, item: Any) -> str:
-    if hasattr(item, "savefig"):
+def _extra(title: str, item: Extra) -> str:
+    if isinstance(item, Figure):
         return f"<figure><figcaption>{escape(title)}</figcaption>{_image(item, title)}</figure>"
     if isinstance(item, str):
         return f"<p><strong>{escape(title)}</strong><br>{escape(item)}</p>"
     return html.table_html(cells(title, item))
 
 
-def _image(figure: Any, description: str) -> str:
+def _image(figure: Figure, description: str) -> str:
     picture = io.BytesIO()
     try:
         figure.savefig(picture, format="png", dpi=110, metadata={"Software": None})

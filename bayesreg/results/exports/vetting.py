@@ -26,7 +26,7 @@ _SIZED = ("bs", "cc", "cr", "cs", "poly")
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.BitAnd, ast.BitOr)
 
 
-def describe_scope(scope: Mapping[str, Any]) -> dict[str, Any]:
+def describe_scope(scope: Mapping[str, object]) -> dict[str, Any]:
     """What a formula took from its caller: constants, NumPy under other names, and the names of all else."""
     constants = {name: value for name, value in scope.items() if np.isscalar(value)}
     aliases = {
@@ -59,7 +59,7 @@ class Vetter:
             tree, self.quoted = syntax_tree(self.text)  # The tree that is compiled.
             self._value(tree.body)
 
-    def scope(self, functions: Mapping[str, Any]) -> dict[str, Any]:
+    def scope(self, functions: Mapping[str, object]) -> dict[str, object]:
         """The names for the formula. Of a module, it sees only the functions that it is allowed or given."""
         if absent := sorted(self.needed - functions.keys()):
             raise ModelError(
@@ -128,7 +128,7 @@ class Vetter:
 
     def _varies(self, node: ast.expr) -> bool:
         """Whether it depends on a column, and so is computed in floating point."""
-        return any(map(self._is_column, ast.walk(node))) or any(getattr(n, "id", "") == "Q" for n in ast.walk(node))
+        return any(self._is_column(name) or name.id == "Q" for name in ast.walk(node) if isinstance(name, ast.Name))
 
     def _modest(self, power: ast.BinOp) -> bool:
         """A power of two plain numbers that Python's unbounded integers can work out at once."""
@@ -136,7 +136,7 @@ class Vetter:
 
     def _at_most(self, node: ast.expr, most: float) -> bool:
         node = node.operand if isinstance(node, ast.UnaryOp) else node
-        value = self.constants.get(node.id) if isinstance(node, ast.Name) else getattr(node, "value", None)
+        value = self.constants.get(node.id) if isinstance(node, ast.Name) else _literal(node)
         return isinstance(value, int | float) and abs(value) <= most
 
     def _argument(self, node: ast.expr) -> None:
@@ -169,14 +169,21 @@ class Vetter:
             arguments = [] if function.attr == "astype" else arguments
         else:
             self._outside(function)
-        if name == "Q" and not (len(arguments) == 1 and getattr(arguments[0], "value", None) in self.columns):
+        if name == "Q" and not (len(arguments) == 1 and _literal(arguments[0]) in self.columns):
             raise self._refuse(call)
         sizes = [*call.args[1:2], *(keyword.value for keyword in call.keywords if keyword.arg in ("df", "degree"))]
         if name in _SIZED and not all(self._at_most(size, limits.COEFFICIENTS) for size in sizes):
             raise self._refuse(call)
         for argument in arguments:
-            (self._value if name == "I" else self._argument)(argument)
+            if name == "I":
+                self._value(argument)
+            else:
+                self._argument(argument)
 
 
-def _numpy(name: str) -> Any:
+def _literal(node: ast.expr) -> object:
+    return node.value if isinstance(node, ast.Constant) else None
+
+
+def _numpy(name: str) -> object:
     return functools.reduce(getattr, name.split(".")[1:], np)

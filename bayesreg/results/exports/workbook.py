@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import openpyxl
 import pandas as pd
-from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell import Cell, WriteOnlyCell
 from openpyxl.styles import Font
 from openpyxl.utils import get_column_letter
+from openpyxl.worksheet.worksheet import Worksheet
 
 from bayesreg.errors import ModelError
-from bayesreg.io.output import atomic, check_writable
+from bayesreg.io.output import FilePath, atomic, check_writable
 from bayesreg.model.design_tables import value_table
 from bayesreg.report.cells import number
-from bayesreg.results.exports.extras import extra_items
+from bayesreg.results.exports.extras import Figure, extra_items
 from bayesreg.results.exports.provenance import provenance
 
 _MOST_ROWS, _MOST_COLUMNS = 1_048_570, 16_384
@@ -25,14 +26,14 @@ _NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _BOLD = Font(name="Calibri", size=11, bold=True)
 
 
-def write_workbook(result: Any, path: Any, extra: Mapping[str, Any] | None) -> None:
+def write_workbook(result: Any, path: FilePath, extra: Mapping[str, object] | None) -> None:
     """The first sheet has the verdict, the notes and the provenance."""
     check_writable(path, (".xlsx",), result._inputs)
     about = {"Verdict": result.verdict} if result.verdict else {}
     about |= {f"Note {k}": note for k, note in enumerate((n for n in result.notes if n != result.verdict), 1)}
     tables = [("About", value_table(about | provenance(result), "About This Analysis")), *result._printed().items()]
     for title, item in extra_items(extra).items():
-        if hasattr(item, "savefig"):
+        if isinstance(item, Figure):
             raise ModelError(f"The extra {title!r} is a figure, and a workbook takes tables. Use to_html for figures.")
         tables.append((title, value_table({title: item}, title) if isinstance(item, str) else item))
     for name, table in tables:
@@ -53,7 +54,7 @@ def _sheet_name(name: str, taken: Collection[str]) -> str:
     return next(name for name in names if name.lower() not in used)
 
 
-def _fill(sheet: Any, name: str, table: pd.DataFrame) -> None:
+def _fill(sheet: Worksheet, name: str, table: pd.DataFrame) -> None:
     """The title, the header, the rows and any note."""
     levels = table.index.nlevels
     header = ["" if level is None else str(level) for level in table.index.names] + list(map(str, table.columns))
@@ -72,7 +73,7 @@ def _fill(sheet: Any, name: str, table: pd.DataFrame) -> None:
         sheet.append([_cell(sheet, note)])
 
 
-def _cell(sheet: Any, value: Any, bold: bool = False) -> Any:
+def _cell(sheet: Worksheet, value: object, bold: bool = False) -> Cell | float | None:
     value = value.item() if isinstance(value, np.number | np.bool_) else value
     if value is None or value is pd.NA or value is pd.NaT or (isinstance(value, float) and math.isnan(value)):
         return None
