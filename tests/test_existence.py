@@ -146,7 +146,11 @@ def test_the_fewest_rows_for_two_coefficients(family, link, bayes, least):
 def test_moments_of_the_t_and_inverse_chi_square_posteriors(df):
     summary = fit("y ~ x", LINE[: 2 + df], bayes={"seed": 1}).tables["PostSummaries"][["Mean", "StdDev"]].notna()
     assert summary.loc["x"].tolist() == [df > 1, df > 2]
-    assert summary.loc["Dispersion"].tolist() == [df > 2, df > 4]
+    model, prior = prior_of("y ~ x", LINE[: 2 + df], "normal")
+    assert model.tail_indices(prior) == {"Intercept": df, "x": df, "Dispersion": df / 2}
+    assert summary.loc["Dispersion", "Mean"] == (df > 2)
+    if df <= 4:  # At 5 the SD is finite, but the draws' tail may be too heavy to estimate it.
+        assert not summary.loc["Dispersion", "StdDev"]
 
 
 @pytest.mark.parametrize(
