@@ -83,9 +83,9 @@ def test_a_mixture_has_three_samplers(stuck, sampler, name, slow):
     """The components are so far apart that every membership is known, and the weight is beta."""
     slow(*stuck)
     y = np.random.default_rng(0).normal(np.repeat([0, 30], [60, 140]))
-    result = fit("y ~ 1", {"y": y}, family=families.Mixture(k=2), bayes=dict(seed=1, weightprior=priors.Dirichlet(1)))
+    result = fit("y ~ 1", {"y": y}, family=families.Mixture(k=2), bayes=dict(seed=1, weightprior=priors.Beta(1, 1)))
     assert_reports(result, sampler, name, "Independent Metropolis mixed poorly" if stuck else None)
-    assert_agrees(result.outpost["Weight[1]"], stats.beta.mean(61, 141), stats.beta.std(61, 141))
+    assert_agrees(result.outpost["Weight_1"], stats.beta.mean(61, 141), stats.beta.std(61, 141))
 
 
 @pytest.mark.parametrize(
