@@ -12,7 +12,7 @@ lazy from bayesreg.report.plots.figure import Figure
 
 
 def mixture(
-    grid: Floats, heights: Floats, components: Sequence[int | str], y: Floats, freq: Floats, response: str,
+    grid: Floats, heights: Floats, components: Sequence[object], y: Floats, freq: Floats, response: str,
     discrete: bool, alpha: float,
 ) -> Figure:  # fmt: skip
     """`heights` is by component, draw and point of the grid."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from bayesreg.io.inputs import Inputs
 from bayesreg.io.output import FilePath, check_writable
+lazy from bayesreg.inference.analysis import Posterior, Request
 lazy from bayesreg.results.exports.arviz import data_tree
 lazy from bayesreg.results.exports.coda import write_coda
 lazy from bayesreg.results.exports.page import write_page
@@ -16,6 +17,9 @@ lazy from bayesreg.results.exports.workbook import write_workbook
 class Exports:
     """A base of `Summary`. Every file is written whole or not at all."""
 
+    request: Request | None = None
+    """The formula, data and family, if the draws are those of a regression."""
+    _posterior: Posterior | None = None
     _inputs: Inputs = ()
     """The files that the data or the draws were read from, which no output may replace."""
     _provenance: Mapping[str, str] | None = None

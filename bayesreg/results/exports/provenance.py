@@ -18,9 +18,9 @@ def provenance(result: Any) -> dict[str, str]:
     if result._provenance:
         return dict(result._provenance)
     rows = {}
-    if request := getattr(result, "request", None):
+    if request := result.request:
         rows = {"Formula": request.spec.text, "Data SHA-256": data_hash(request.spec.data)}
-    if posterior := getattr(result, "_posterior", None):
+    if posterior := result._posterior:
         rows["Seed"] = str(posterior.options.seed)
     libraries = (f"{name} {metadata.version(name)}" for name in ("numpy", "scipy", "pandas", "numba", "formulaic"))
     return rows | {

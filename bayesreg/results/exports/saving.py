@@ -41,7 +41,7 @@ def save(result: Any, path: FilePath, data: bool = True) -> None:
         "tail_indices": {} if result._draws is None else result._tail_indices,
         "provenance": provenance(result),
     }
-    model = _describe(result, result.request, data) if getattr(result, "request", None) else None
+    model = _describe(result, result.request, data) if result.request else None
     archive.write(path, {"report": report, "has_model": model is not None and (data or "without rows"), "model": model})
 
 
