@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -46,14 +47,14 @@ def test_randomness_from_elsewhere_is_refused(generate):
         simulate("y ~ arm", generate, 5, **SETTINGS)
 
 
-def test_a_separated_replicate_fails_and_gets_no_prior_of_its_own():
+def test_a_design_that_separates_gets_one_prior_that_suits_every_replicate():
     def separated(result):
         return priors_of(result) | {"infinite": bool(result.model.ml.infinite)}
 
-    with pytest.warns(ModelWarning, match="same in every replicate"):
+    with warnings.catch_warnings(action="ignore", category=ModelWarning):
         runs = simulate("y ~ arm", rare_events, 20, family="binomial", keep=separated, **SETTINGS)
-    assert runs["prior"].nunique() == 1 and not runs["infinite"].any() and 0 < runs["Error"].count() < 20
-    assert not runs["Notes"].str.contains("Jeffreys").any()
+    assert runs["prior"].nunique() == 1 and "Jeffreys" in runs["prior"].iloc[0]
+    assert runs["Error"].isna().all() and 0 < runs["infinite"].sum() < 20
     stated = simulate(
         "y ~ arm", rare_events, 20, family="binomial", bayes={"coeffprior": priors.Normal(sd=2)}, **SETTINGS
     )

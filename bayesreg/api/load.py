@@ -103,7 +103,7 @@ def load(path: str | os.PathLike[str], functions: Mapping[str, Any] | None = Non
         if not isinstance(result, Loaded | _Rowless):
             raise ModelError(f"{path} has no formula, so functions= does not apply.")
         _ = result._posterior
-    if verdict.startswith("NOT CONVERGED"):
+    if verdict and not result.converged:
         warn(verdict)
     return result
 
@@ -184,7 +184,7 @@ class _Rebuilder:
                 run = format1.run(saved["run"], options) if self.content.format == 1 else saved["run"]
                 posterior = Posterior(model, options, model.prior(options), Run(draws=draws, burnin=burnin, **run))
             if faults is not None:
-                for fault in [*found, *format1.mistakes(model, posterior.options if posterior else None)]:
+                for fault in [*found, *format1.mistakes(model, posterior)]:
                     faults.add(f"This fit was saved by release 0.1.0, and should be fitted again. {fault}")
             model.notes.quiet = False
         return {"model": model, "request": request, "_posterior": posterior}

@@ -106,8 +106,8 @@ def _doubt_levels(factor: str, levels: list[Level], is_text: bool, observations:
     if twins := twin_levels(levels):
         notes.add(f"{factor} has levels that differ only in case or spaces, and are kept apart: {twins}.")
     if is_text and (words := [repr(level) for level in levels if level in _MISSING_WORDS]):
-        notes.add(
-            f"{factor} has the text {listing(words)}, which is used as a level. If it means missing, set it to "
+        raise ModelError(
+            f"{factor} has the text {listing(words)}, which would be a level. If it means missing, set it to "
             f"missing. If not, write C({factor})."
         )
     if len(levels) < 2:

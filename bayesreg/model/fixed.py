@@ -57,7 +57,9 @@ class FixedEffects:
     def of(
         cls, design: Design, rows: Ints, count: Floats, absorbed: Ints | None = None, keep: Collection[str] = ()
     ) -> FixedEffects:
-        """Without the columns that are combinations of earlier ones. Those in `keep` stay, and alias no other.
+        """Without the columns that are combinations of earlier ones. Those in `keep` stay.
+
+        If one of those is aliased, as with more columns than rows, the others are judged only among themselves.
 
         With `absorbed`, each of its levels has a baseline of its own, as strata do, so that there is no intercept.
         """
@@ -75,7 +77,7 @@ class FixedEffects:
             root = triangle(matrix - means, share)
         lengths = np.linalg.norm(raw_root, axis=0)
         used = independent = existence.independent_columns(root, lengths)
-        if keep and not independent.all():
+        if keep and not independent[np.isin(listed, list(keep))].all():
             used = np.isin(listed, list(keep))
             flat = ~used
             used[flat] = existence.independent_columns(triangle(root[:, flat]), lengths[flat])

@@ -24,8 +24,6 @@ def joint_prior(
     chosen, others = stated_priors(likelihood, fit, random, options, notes)
     if any(isinstance(a.prior, Improper) and not a.prior.proper for a in chosen.assignments):
         raise ModelError("A 1/x prior on a coefficient gives no posterior. Give it both bounds, or use Uniform.")
-    if chosen.jeffreys and random:
-        raise ModelError("Jeffreys' prior is not available with random effects. Use the default, or a normal prior.")
     if not (parameters or random or isinstance(likelihood, CountsEvents)):  # A baseline hazard alone has curves.
         raise ModelError("The model has no parameter to sample. Add a term to the formula.")
     informative = [a for a in chosen.assignments if not (isinstance(a.prior, Uniform) and np.isinf(a.bounds).all())]
@@ -34,6 +32,9 @@ def joint_prior(
     defaults = [likelihood.default_prior(j, fit) for j in range(fit.p, len(parameters)) if j not in covered]
     assignments = (*informative, *sorted(own + defaults, key=lambda a: a.indices[0]))
     prior = likelihood.completed(JointPrior(parameters, fit.p, assignments, title=chosen.title), chosen, fit, notes)
+    if prior.jeffreys and random:
+        raise ModelError("Jeffreys' prior is not available with random effects. Use the default, or a normal prior.")
+    separation.refuse_heavy_collinear(fit, prior)
     if names := separation.unbounded(likelihood, fit, prior):
         raise separation.no_posterior(likelihood, names)
     vague.check(prior, fit, notes)
@@ -54,19 +55,23 @@ def stated_priors(
     )
 
 
-def with_proper_priors(
-    likelihood: Likelihood, fit: FixedFit, random: RandomEffects | None, options: Options
-) -> list[str]:
+def with_proper_priors(likelihood: Likelihood, fit: FixedFit, options: Options) -> list[str]:
     """The columns, aliased or not, to which the user gave a proper prior that does not depend on the data."""
-    every = maximum_likelihood.widened(fit, likelihood.fixed_effects(keep=likelihood.design.names))
-    random = random and replace(random, first=random.first + every.p - fit.p)
-    chosen, _ = stated_priors(likelihood, every, random, options, Notes(quiet=True))
-    proper = (a for a in chosen.assignments if a.prior.proper and not a.from_data)
-    names = [every.fixed.names[j] for assignment in proper for j in assignment.indices]
-    if names and every.fixed.aliased:
-        raise ModelError(
-            f"{listing(every.fixed.aliased)} is aliased, and this model cannot keep it under a prior. Drop that term."
-        )
+    fixed, count = fit.fixed, len(fit.fixed.listed)
+    every = replace(
+        _described(likelihood, fit),
+        names=fixed.listed,
+        aliased=(),
+        root=np.eye(count),
+        variances=lambda: np.ones(count),
+    )
+    named = {key: prior for key, prior in (options.prior or {}).items() if key in fixed.listed or key in fixed.terms}
+    assignments = [
+        a for given in (options.coeffprior, named) for a in choose(given, every, Notes(quiet=True)).assignments
+    ]
+    names = [fixed.listed[j] for a in assignments if a.prior.proper and not a.from_data for j in a.indices]
+    if fixed.copies and (lost := [name for name in names if name in fixed.aliased]):
+        raise ModelError(f"{listing(lost)} is aliased, and a mixture cannot keep it under its prior. Drop that term.")
     return names
 
 

@@ -21,6 +21,7 @@ from bayesreg.model.distribution import Distribution
 from bayesreg.model.estimates import MLFit, parameter_rows
 from bayesreg.model.fixed import FixedEffects
 from bayesreg.model.least_squares import LeastSquares, NormalRows
+from bayesreg.options import Options
 from bayesreg.priors.coefficients import CoefficientPriors
 from bayesreg.priors.joint import Assignment, JointPrior, Parameter, scalar_prior
 from bayesreg.runtime.arrays import Bools, Floats, Ints, Part
@@ -87,6 +88,8 @@ class Likelihood(ABC):
     """-1 if a larger predictor lowers the hazard."""
     separation = "the data are separated"
     """What it is called when the likelihood keeps rising."""
+    mends_separation = False
+    """Whether separated data get another default prior in place of a flat one."""
     textbook_sampler: str | None = None
     dic_note = ""
 
@@ -167,6 +170,10 @@ class Likelihood(ABC):
 
     def prior_readers(self, first: int, notes: Notes) -> PriorReaders:
         return {p.name: partial(scalar_prior, j, p, p.name) for j, p in enumerate(self.parameters, first)}
+
+    def refuse_misplaced_priors(self, options: Options, fit: FixedFit) -> None:
+        """As `refuse_mistakes`, for a prior that is plainly meant for another quantity."""
+        return
 
     def default_prior(self, index: int, fit: FixedFit) -> Assignment:
         """For one of the distribution's parameters, by its place among all."""
@@ -274,7 +281,7 @@ class CountsEvents(Protocol):
 class HasComponents(Protocol):
     """Each response comes from one of several distributions."""
 
-    component_names: Sequence[object]
+    component_names: Sequence[int | str]
     response_kind: str
 
     def in_printed_order(self, x: Floats) -> Floats:

@@ -132,13 +132,13 @@ class Regression(Model):
         if options and (options.coeffprior is not None or options.prior or options.hazardprior is not None):
             adapted, quiet = parameterisation.adapted(self.design, options), Notes(quiet=True)
             if model.fixed.aliased:
-                model = model.keeping(
-                    joint_prior.with_proper_priors(likelihood, model.fixed_fit, model.random, adapted)
-                )
+                model = model.keeping(joint_prior.with_proper_priors(likelihood, model.fixed_fit, adapted))
             names = [parameter.name for parameter in model.parameters]
             parameterisation.check_borrowed(likelihood, model.coefficients, names, options, self.notes)
             chosen, _ = joint_prior.stated_priors(likelihood, model.fixed_fit, model.random, adapted, quiet)
             mistakes.refuse_priors_on_the_mean(chosen.assignments, model.coefficients, likelihood.distribution)
+        if options and options.priors:
+            likelihood.refuse_misplaced_priors(options, model.fixed_fit)
         model._note_aliasing()
         return model
 
@@ -151,8 +151,8 @@ class Regression(Model):
             )
         if self.fixed.collinear:
             self.notes.add(
-                f"Aliased, with DF 0, but kept in the posterior under a proper prior: {listing(self.fixed.collinear)}. "
-                f"In the rows used each is {cause} of the columns before it, so only the prior tells them apart."
+                f"Aliased, with DF 0, but kept in the posterior: {listing(self.fixed.collinear)}. In the rows used "
+                f"each is {cause} of the columns before it, so only the proper priors tell their effects apart."
             )
 
     # The likelihood, and its maximum

@@ -35,6 +35,16 @@ def unbounded(likelihood: Likelihood, fit: FixedFit, prior: JointPrior) -> list[
     return likelihood.still_unbounded([fit.fixed.names[j] for j in np.flatnonzero(moving)], prior, fit.fixed)
 
 
+def refuse_heavy_collinear(fit: FixedFit, prior: JointPrior) -> None:
+    """The tests here are of independent columns, and would miss a direction that an aliased one opens."""
+    heavy = [fit.fixed.names[a.indices[0]] for a in prior.assignments if a.indices[0] < fit.p and a.tails[1] < np.inf]
+    if fit.ml.infinite and (names := [name for name in heavy if name in fit.fixed.collinear]):
+        raise ModelError(
+            f"{listing(names)} is aliased and an estimate is infinite, so a heavy-tailed prior is not known to give a "
+            "posterior. Give it a Normal prior, or drop the term."
+        )
+
+
 def no_posterior(likelihood: Likelihood, names: list[str]) -> ModelError:
     return ModelError(
         f"There is no posterior under a uniform prior for {listing(names)}: {likelihood.separation}, so the likelihood "

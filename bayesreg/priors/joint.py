@@ -53,6 +53,8 @@ class Assignment:
     """Whether the user gave this prior. If not, it is the model's default."""
     weak: bool = False
     """Whether it is a default that is meant to say a little."""
+    widened: bool = False
+    """Whether such a default was widened to cover an estimate that its usual width would rule out."""
     from_data: bool = False
     """Whether its width was worked out from the data, so that it cannot identify an aliased column."""
     diffuse: bool = False

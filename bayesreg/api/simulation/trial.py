@@ -25,6 +25,8 @@ _ENOUGH_ESS = 2000
 """It gives a probability near 0.975 a Monte Carlo error of 0.0035."""
 _MOST_PILOTS = 10
 """How many data sets are tried in search of an ordinary one, from which to take the defaults."""
+_SEPARATION_PILOTS, _PILOT_ROWS = 100, 200_000
+"""How many are tried for separation, and their rows in all. A hundred seldom miss what 3% of replicates would have."""
 
 type Outcome = list[tuple[Hashable, dict[str, Any]]]
 """Each look's name, or None if there are no looks, with its row."""
@@ -147,22 +149,28 @@ class Trial:
     def with_fixed_analysis(self) -> Trial:
         """The trial with every choice that `fit` makes from the data made once, from a pilot data set.
 
-        A pilot whose fit has notes may have forced an unusual default, so one with the fewest is taken.
+        If some pilots have no posterior under a flat prior, as when they are separated, all get the default that gives
+        those one. Otherwise a pilot whose fit has notes may have forced an unusual default, so one with none is sought.
         """
         if (options := self.analysis.options) is None:
             return self
-        found: dict[int, Analysis] = {}
-        for number in range(_MOST_PILOTS):
-            notes = Notes(quiet=True)
-            if request := self._pilot(stream(self.seed, "pilot", number)):
-                with contextlib.suppress(ModelError):
-                    model = request.model(notes).for_options(options)
-                    fixed = replace(
-                        self.analysis, family=request.settled(model).family, pilot_prior=model.prior(options)
-                    )
-                    found.setdefault(len(notes), fixed)
-            if 0 in found:
-                break
+        found: dict[tuple[int, int], Analysis] = {}
+        number, wanted = 0, _MOST_PILOTS
+        while number < wanted:
+            notes, request = Notes(quiet=True), self._pilot(stream(self.seed, "pilot", number))
+            number += 1
+            if request is None:
+                continue
+            with contextlib.suppress(ModelError):
+                model = request.model(notes).for_options(options)
+                prior = model.prior(options)
+                flat = 0 if prior.jeffreys else int(prior.improper[: prior.coefficients].sum())
+                family = request.settled(model).family
+                found.setdefault((flat, len(notes)), replace(self.analysis, family=family, pilot_prior=prior))
+                if min(found)[0] and model.likelihood.mends_separation:
+                    wanted = min(_SEPARATION_PILOTS, _PILOT_ROWS // model.size)
+                elif not notes or (not flat and model.likelihood.mends_separation):
+                    break
         return replace(self, analysis=found[min(found)]) if found else self
 
     def fingerprint(self) -> int:

@@ -50,7 +50,7 @@ class Density(NamedTuple):
 
     grid: Floats
     heights: Floats
-    components: tuple[object, ...]
+    components: tuple[int | str, ...]
     y: Floats
     freq: Floats
     response: str

@@ -11,7 +11,7 @@ from bayesreg.design.columns import as_levels, as_numbers, at_rows, clean
 from bayesreg.errors import ModelError, listing, warn
 from bayesreg.inference.analysis import Posterior
 from bayesreg.inference.predict.predictor import Predictor, in_blocks, predicting
-from bayesreg.inference.predict.response_scale import scale_note
+from bayesreg.inference.predict.response_scale import require_additive, scale_note
 from bayesreg.io.tables import as_frame, select
 from bayesreg.posterior.estimates import estimate_rows, estimate_table
 from bayesreg.runtime import limits
@@ -42,6 +42,8 @@ def predict(
         labels, missing = predictor.rows.labels, predictor.rows.missing
     else:
         codes, labels = total_codes(total, predictor, frame)
+        if kind != "link":
+            require_additive(model)
         missing, title = includes_missing(predictor, codes), f"Totals of {title}"
         if _counts_events(predictor):
             notes.append(f"A total is of expected events: each probability times {model.design.left.parts['trials']}.")

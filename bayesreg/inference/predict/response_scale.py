@@ -1,5 +1,6 @@
 """The scale of a response that the formula transforms, such as np.log(y), and what a ratio means on it."""
 
+import contextlib
 import math
 from typing import Any
 
@@ -25,6 +26,19 @@ def transform(model: Predictive) -> str | None:
 def scale_note(model: Predictive) -> str:
     text = transform(model)
     return "" if text is None else f"The response is on the scale of {text}, and is not transformed back."
+
+
+def require_additive(model: Predictive) -> None:
+    """Refuse to sum a response whose sum is no quantity on the data's own scale, as that of logs is not."""
+    if (text := transform(model)) is None:
+        return
+    with contextlib.suppress(ModelError):
+        if model.design.size and log_unit(model) is None:
+            return
+    raise ModelError(
+        f"A total of {text} is not a total of the data. Transform the draws back and sum them, as in "
+        "np.exp(result.predict(new, 'response', draws=True)).sum(axis=1), or model the response itself with link='log'."
+    )
 
 
 def log_unit(model: Predictive) -> float | None:

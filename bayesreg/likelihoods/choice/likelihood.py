@@ -227,7 +227,7 @@ class ChoiceLikelihood(Likelihood):
     def completed(self, prior: JointPrior, chosen: CoefficientPriors, fit: FixedFit, notes: Notes) -> JointPrior:
         prior = super().completed(prior, chosen, fit, notes)
         note_decided(fit, chosen.unstated, self.separation, notes)
-        return with_weak_prior(prior, fit.fixed, chosen.unstated, None, WEAK_UTILITY_SD)
+        return with_weak_prior(prior, fit, chosen.unstated, None, WEAK_UTILITY_SD)
 
     def information(self) -> dict[str, object]:
         name, sets = self.design.left.text, ", ".join(self.set_columns)

@@ -10,7 +10,8 @@ import numpy as np
 
 from bayesreg.errors import ModelError, listing
 from bayesreg.posterior.draws import BOOKKEEPING
-from bayesreg.priors import ARGamma, Discrete, Jeffreys, Normal, Prior, Zellner
+from bayesreg.priors import ARGamma, Discrete, Jeffreys, Mixture, Normal, Prior, Zellner
+from bayesreg.priors.borrowed import Borrowed
 from bayesreg.priors.joint import Assignment, JointPrior, Parameter
 from bayesreg.priors.normal import Gaussian
 
@@ -55,6 +56,12 @@ def _resolved(name: str, prior: Any) -> list[tuple[Prior, int]]:
             raise ModelError(f"{part!r}, the prior for {name}, has a meaning only in a regression model.")
         if part is not prior and isinstance(part, Normal) and not part.scalar:
             raise ModelError(f"A Mixture prior is for one number. For the vector {name}, give a list of them.")
+    if isinstance(prior, Borrowed) and len(prior.components) > 1:
+        weights, normals = zip(*prior.normals(()))
+        moments = [normal.moments(normal.names) for normal in normals]
+        joint = [Gaussian(mean, Normal.root(covariance)) for mean, covariance in moments]
+        size = len(prior.mean)
+        return [(Mixture([normal if size > 1 else normal.one(0) for normal in joint], weights), size)]
     if not isinstance(prior, Normal) or prior.scalar:
         return [(prior, 1)]
     size = max(len(np.atleast_1d(value)) for value in (prior.mean, prior.sd, prior.var, prior.precision, prior.cov))

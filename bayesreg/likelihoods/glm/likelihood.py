@@ -22,6 +22,7 @@ from bayesreg.model.fixed import FixedEffects
 from bayesreg.model.least_squares import LeastSquares, NormalRows
 from bayesreg.model.likelihood import FixedFit, Likelihood, PriorReaders
 from bayesreg.model.links import Link
+from bayesreg.options import Options
 from bayesreg.priors.coefficients import CoefficientPriors
 from bayesreg.priors.joint import Assignment, JointPrior
 from bayesreg.runtime.arrays import Floats, Part
@@ -58,6 +59,7 @@ class GLM(Likelihood):
         self.pooled = pooled = PooledRows(design, self.distribution)
         self.rows, self.count, self.kernel = pooled.pool.first, pooled.pool.total(), pooled.kernel
         self.outcome, self.signs = form.outcome(pooled.observed), pooled.signs()
+        self.mends_separation = form.discrete
         if form.response == "count":
             self.separation = "a cell of the data has only zero counts"
         self.typical = float(link.forward(np.array(pooled.rough_means()[1])))
@@ -188,6 +190,10 @@ class GLM(Likelihood):
 
     def prior_readers(self, first: int, notes: Notes) -> PriorReaders:
         return priors.dispersion_readers([first], self.form) if self.dispersion else {}
+
+    def refuse_misplaced_priors(self, options: Options, fit: FixedFit) -> None:
+        if self.dispersion and self.form.scale_power < 0 and options.scaleprior is not None and fit.ml.converged:
+            priors.refuse_scaleprior_for_precision(options.scaleprior, float(fit.ml.x[-1]))
 
     def default_prior(self, index: int, fit: FixedFit) -> Assignment:
         return priors.default_dispersion(index, self.pooled, fit)

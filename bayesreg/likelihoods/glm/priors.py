@@ -14,7 +14,7 @@ from bayesreg.model import existence, heavy_tails, separation
 from bayesreg.model.likelihood import FixedFit, Likelihood, PriorReaders
 from bayesreg.model.weak_priors import with_weak_prior
 from bayesreg.options import DISPERSION_PRIORS
-from bayesreg.priors import Gamma, Improper, Normal, StudentT
+from bayesreg.priors import Exponential, Gamma, HalfNormal, Improper, InverseGamma, Normal, StudentT
 from bayesreg.priors.coefficients import CoefficientPriors
 from bayesreg.priors.distributions import Power
 from bayesreg.priors.joint import Assignment, JointPrior, positive_prior
@@ -47,6 +47,20 @@ def dispersion_priors(indices: Sequence[int], name: str, power: float, given: ob
     return assignments
 
 
+def refuse_scaleprior_for_precision(given: object, phi: float) -> None:
+    """The gamma family's printed Scale is 1 / phi, as in SAS, while `scaleprior` is always on the root of phi."""
+    prior = positive_prior(0, given, "scaleprior").prior
+    if not prior.proper or min(prior.tails) < LEVEL_TAIL:
+        return
+    low, middle, high = np.quantile(np.abs(prior.sample(2000, 0)), [0.025, 0.5, 0.975])
+    root, scale = math.sqrt(phi), 1 / phi
+    if not low < root < high and abs(math.log(scale / middle)) < abs(math.log(root / middle)) / 2:
+        raise ModelError(
+            f"scaleprior is on the root of the dispersion, estimated at {root:.3g}, but {prior!r} suits the printed "
+            f"Scale of {scale:.3g}, which is 1/Dispersion. Give it as prior={{'Scale': ...}} or as precisionprior."
+        )
+
+
 def default_dispersion(index: int, rows: PooledRows, fit: FixedFit) -> Assignment:
     if rows.form.dispersion == "scale":
         return Assignment((index,), Improper(), stated=False)
@@ -76,16 +90,16 @@ def with_coefficient_defaults(
                 f"A uniform prior is not known to give a posterior for {what}. Give "
                 f"{listing(np.array(fit.fixed.names)[refused])} a proper prior, or leave it to the default."
             )
-        return with_weak_prior(prior, fit.fixed, default, typical, WEAK_SD * max(glm.unit, _effect_size(fit, typical)))
+        return with_weak_prior(prior, fit, default, typical, WEAK_SD * max(glm.unit, _effect_size(fit, typical)))
     if not (names := separation.unbounded(glm, fit, prior)):
         return prior
     cause = f"There is no posterior under a uniform prior for {listing(names)}: {glm.separation}."
     if not (default.all() and link in form.jeffreys):
         notes.add(f"{cause} A weak normal prior is used where none was given.")
-        return with_weak_prior(prior, fit.fixed, default, typical, WEAK_SD, step=2 * WEAK_SD)
+        return with_weak_prior(prior, fit, default, typical, WEAK_SD, step=2 * WEAK_SD)
     if fit.grouped:  # Jeffreys' prior belongs to the model without effects.
         notes.add(f"{cause} A weak normal prior is used for the coefficients.")
-        return with_weak_prior(prior, fit.fixed, default, typical, WEAK_SD * glm.unit)
+        return with_weak_prior(prior, fit, default, typical, WEAK_SD * glm.unit)
     if fit.p > limits.DEFAULT_JEFFREYS:
         raise ModelError(
             f"{cause} With over {limits.DEFAULT_JEFFREYS} coefficients Jeffreys' prior is too slow to be the default. "
@@ -144,6 +158,21 @@ def check_scale(glm: Likelihood, rows: PooledRows, prior: JointPrior, fit: Fixed
             "dispersion from 0, and gives no usable posterior. Is the response among the terms, or constant, or are "
             f"there as many columns as rows? {remedy}"
         )
+    if (
+        perfect
+        and fit.fixed.collinear
+        and not any(_keeps_from_zero(a) for a in prior.assignments if fit.p in a.indices)
+    ):
+        raise ModelError(
+            f"The columns can match {glm.design.left.text} in every row, so the posterior has a spike at a dispersion "
+            f"of 0 that no sampler here can cross. Its prior must be an inverse gamma, or have a lower bound. {remedy}"
+        )
+
+
+def _keeps_from_zero(assignment: Assignment) -> bool:
+    """Whether a dispersion's prior falls towards 0 at least as fast as exp(-c / phi)."""
+    kind = InverseGamma if assignment.power > 0 else Gamma | Exponential | HalfNormal
+    return assignment.bounds[0] > 0 or all(isinstance(part, kind) for part in assignment.prior.parts)
 
 
 def _perfect_in_the_limit(rows: PooledRows, fit: FixedFit, unit: float) -> bool:

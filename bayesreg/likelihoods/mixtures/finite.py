@@ -22,6 +22,7 @@ from bayesreg.model.estimates import MLFit, wald_rows
 from bayesreg.model.fixed import FixedEffects
 from bayesreg.model.least_squares import LeastSquares
 from bayesreg.model.likelihood import FixedFit, Likelihood, PriorReaders
+from bayesreg.model.regression import Regression
 from bayesreg.model.weak_priors import with_weak_prior
 from bayesreg.priors.coefficients import CoefficientPriors
 from bayesreg.priors.joint import Assignment, JointPrior, Parameter
@@ -48,14 +49,15 @@ class Mixture(Family):
         Whether normal components share one variance.
     order
         What the components are numbered by: "mean" (the mean response at the average covariates), "Dispersion",
-        "Weight", or a coefficient's name.
+        "Weight", or a coefficient's name. The default is the mean or, where the means are not clearly apart,
+        whichever parameter tells the components apart best.
     """
 
     distribution: str = "normal"
     k: int = 2
     _: KW_ONLY
     equal_dispersion: bool = False
-    order: str = "mean"
+    order: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "distribution", str(self.distribution).lower())
@@ -70,7 +72,18 @@ class Mixture(Family):
             raise ModelError(f"{self.distribution.title()} components have no dispersion. Leave out equal_dispersion.")
 
     def likelihood(self, design: Design, link: str | None, notes: Notes) -> MixtureLikelihood:
-        return MixtureLikelihood(design, self.restored(design, link, {}), self.order)
+        return MixtureLikelihood(design, self.restored(design, link, {}), self.order or "mean")
+
+    def model(self, design: Design, link: str | None, notes: Notes) -> Regression:
+        likelihood = self.likelihood(design, link, notes)
+        model = Regression.of(likelihood, notes)
+        if self.order or (order := likelihood.components.clearest_order(model.fixed_fit.ml)) == "mean":
+            return model
+        return replace(self, order=order).model(design, link, notes)
+
+    def settled(self, model: Regression) -> Mixture:
+        assert isinstance(model.likelihood, MixtureLikelihood)
+        return replace(self, order=model.likelihood.components.order)
 
     def restored(self, design: Design, link: str | None, learnt: Mapping[str, Any]) -> MixtureDistribution:
         form = COMPONENTS[self.distribution]
@@ -179,7 +192,7 @@ class MixtureLikelihood(Likelihood):
         components.require_proper(prior, chosen)
         scale = self.components.scale
         for own in np.repeat(np.eye(self.layout.k, dtype=bool), self.layout.p, axis=1):
-            prior = with_weak_prior(prior, fit.fixed, chosen.unstated & own, scale.typical, scale.spread)
+            prior = with_weak_prior(prior, fit, chosen.unstated & own, scale.typical, scale.spread)
         return priors.in_order(self.components, prior)
 
     def own_target(self, prior: JointPrior, fit: FixedFit) -> MixtureTarget:

@@ -20,6 +20,8 @@ from bayesreg.thresholds import WEAK_SD
 
 _MOST_STARTS = 12
 """Each costs a climb, and a component of the proposal if it leads to a mode."""
+_CLEAR_GAP = 3.0
+"""In standard errors. Components this far apart trade places in about one draw in a thousand."""
 _SATURATED = 15.0
 """A predictor beyond this gives a probability or a rate of under a millionth."""
 
@@ -51,6 +53,22 @@ class Components:
         if order in self.one.names:
             return parts.beta[:, :, self.one.names.index(order)]
         return parts.phi if order == "Dispersion" else parts.weight
+
+    def clearest_order(self, ml: MLFit) -> str:
+        """The mean, unless it cannot tell some components apart and one of their parameters can."""
+        if not ml.converged or ml.infinite:
+            return "mean"
+        # The keys are linear, so their changes along the columns of a root give their covariances.
+        values, vectors = np.linalg.eigh(ml.covariance)
+        parts = self.layout.split(np.vstack([ml.x, ml.x + (vectors * np.sqrt(np.maximum(values, 0.0))).T]))
+
+        def least_gap(order: str) -> float:
+            keys = self.key(parts, order)
+            gaps = np.diff(keys[:, np.argsort(keys[0])], axis=1)
+            return float((gaps[0] / np.linalg.norm(gaps[1:] - gaps[0], axis=0)).min())
+
+        best = max([*self.one.names, *(["Dispersion"] if self.layout.dispersions > 1 else [])], key=least_gap)
+        return best if least_gap("mean") < _CLEAR_GAP <= least_gap(best) else "mean"
 
     def sorted(self, parts: Parts, order: str) -> Parts:
         return parts.permuted(np.argsort(self.key(parts, order), axis=1, kind="stable"))

@@ -183,7 +183,7 @@ class ZeroInflatedLikelihood(Likelihood):
         note_decided(fit, chosen.unstated, self.separation, notes)
         y = self.observed.y[self.rows]
         typical = float(np.log(np.average(y[y > 0], weights=self.count[y > 0])))
-        return with_weak_prior(prior, fit.fixed, chosen.unstated, typical, WEAK_SD)
+        return with_weak_prior(prior, fit, chosen.unstated, typical, WEAK_SD)
 
     def information(self) -> dict[str, object]:
         return {

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from bayesreg.errors import ModelError, Notes, unknown
 from bayesreg.likelihoods.survival.piecewise_distribution import PiecewiseDistribution
+from bayesreg.model.likelihood import PriorReaders
 from bayesreg.priors import ARGamma, Gamma, Improper, Normal, Prior, Uniform
 from bayesreg.priors.coefficients import Coefficients, choose
 from bayesreg.priors.joint import Assignment, JointPrior, positive_prior
@@ -18,6 +20,22 @@ _NAMED = {
 }  # fmt: skip
 _LEAST_SHAPE = 0.01
 """A gamma prior with a smaller shape has much of its mass below the smallest double."""
+
+
+def readers(model: PiecewiseDistribution, first: int, notes: Notes) -> PriorReaders:
+    """Under a hazard's own name, or "Lambda" for all, even a normal prior is on the hazard as it is printed."""
+
+    def as_printed(names: list[str], given: object) -> list[Assignment]:
+        if isinstance(given, ARGamma):
+            return assign(model, first, notes, dict.fromkeys(names, given))
+        if isinstance(given, Prior) and any(isinstance(part, Normal) and not part.scalar for part in given.parts):
+            raise ModelError("A borrowed or joint Normal prior is for the log hazards. Give it as hazardprior.")
+        if isinstance(given, Prior) and any(part.on for part in given.parts):
+            raise ModelError("on= is for the SD of a random effect, not for a hazard.")
+        return [positive_prior(first + model.hazards.index(name), given, name) for name in names]
+
+    found: PriorReaders = {name: partial(as_printed, [name]) for name in model.hazards}
+    return found | {"Lambda": partial(as_printed, model.hazards), "hazardprior": partial(assign, model, first, notes)}
 
 
 def assign(model: PiecewiseDistribution, first: int, notes: Notes, given: object) -> list[Assignment]:

@@ -1,6 +1,5 @@
 """Proportional hazards with a baseline that is constant within intervals."""
 
-import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -163,9 +162,7 @@ class PiecewiseLikelihood(SurvivalLikelihood):
     # Priors
 
     def prior_readers(self, first: int, notes: Notes) -> PriorReaders:
-        read = functools.partial(hazard_priors.assign, self.distribution, first, notes)
-        each = {name: (lambda given, name=name: read({name: given})) for name in self.distribution.hazards}
-        return {**each, "Lambda": read, "hazardprior": read}
+        return hazard_priors.readers(self.distribution, first, notes)
 
     def default_prior(self, index: int, fit: FixedFit) -> Assignment:
         return Assignment((index,), Improper(), stated=False)

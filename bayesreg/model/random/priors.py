@@ -13,6 +13,7 @@ from bayesreg.errors import ModelError, Notes, listing, unknown
 from bayesreg.model.likelihood import FixedFit, Likelihood, MayFitExactly, PriorReaders
 from bayesreg.model.random.effects import Correlation, RandomEffects
 from bayesreg.model.random.scale import unit_root
+from bayesreg.model.weak_priors import clear_effects
 from bayesreg.priors import Exponential, Gamma, InverseGamma
 from bayesreg.priors.base import ON
 from bayesreg.priors.groups import LKJ
@@ -121,10 +122,13 @@ def extended(
     notes: Notes,
 ) -> JointPrior:
     """The prior of the other parameters, with those of the SDs and correlations."""
-    own = {}
+    own, slopes = {}, dict(zip(fit.fixed.names, clear_effects(fit, np.zeros(fit.p)))) | {"Intercept": 0.0}
     for factor in random.factors:
-        for j, unit in zip(np.diag(factor.places).tolist(), np.linalg.norm(unit_root(likelihood, factor), axis=1)):
-            own[j] = Assignment.weak_default((j,), Exponential(rate=float(1 / (DEFAULT_MEAN * unit))))
+        means = DEFAULT_MEAN * np.linalg.norm(unit_root(likelihood, factor), axis=1)
+        for j, mean, effect in zip(np.diag(factor.places).tolist(), means, factor.effects):
+            slope = slopes.get(effect, 0.0)  # A slope may vary by as much as its own size.
+            default = Assignment.weak_default((j,), Exponential(rate=float(1 / max(mean, slope))))
+            own[j] = replace(default, widened=bool(slope > mean))
     own |= {random.places[c.name]: _lkj(random.places[c.name], c, LKJ(), stated=False) for c in random.correlations}
     own |= {assignment.indices[0]: assignment for assignment in stated}
     parameters = (*prior.parameters, *random.parameters)

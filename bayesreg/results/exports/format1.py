@@ -22,6 +22,7 @@ from bayesreg.design.expressions import Context, plain_name
 from bayesreg.design.transforms import State
 from bayesreg.design.usable import usable_rows
 from bayesreg.errors import ModelError, Notes, listing
+from bayesreg.inference.analysis import Posterior
 from bayesreg.model.base import Model
 from bayesreg.options import Options
 from bayesreg.runtime.arrays import Floats
@@ -69,12 +70,14 @@ def run(saved: Mapping[str, Any], options: Options) -> dict[str, Any]:
     return {**saved, "seed": options.seed, "sampler": sampler}
 
 
-def mistakes(model: Model, options: Options | None) -> list[str]:
-    """Why this release would not fit the model."""
+def mistakes(model: Model, posterior: Posterior | None) -> list[str]:
+    """Why this release would not fit the model, or not with that default prior."""
     try:
-        model.with_notes(Notes(quiet=True)).for_options(options)
+        model.with_notes(Notes(quiet=True)).for_options(posterior.options if posterior else None)
     except ModelError as error:
         return [str(error)]
+    if posterior and any(assignment.widened for assignment in posterior.prior.assignments):
+        return ["Its default prior was too narrow for these data, and has since been widened."]
     return []
 
 

@@ -54,6 +54,10 @@ def _describe(result: Any, request: Request, data: bool) -> dict[str, Any]:
         warn(f"{error} Once loaded it will have its tables and draws, but cannot predict. Compute that as a column.")
     design = result.model.design
     encoding = _without_unused_levels(design, opaque=bool(scope["own"]))
+    if not data:  # The labels of choice sets may be people's, and nothing is predicted from them.
+        read = {name.text for name in spec.formula.right_names}
+        unread = {name: encoding.columns[name]._replace(levels=None) for name in spec.extra if name not in read}
+        encoding = dataclasses.replace(encoding, columns=encoding.columns | unread)
     positions = spec.origin.positions[design.positions] if spec.origin else design.positions
     described = {
         "formula": spec.text,
