@@ -14,11 +14,11 @@ import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import FunctionType
-from typing import Any, Protocol, cast
+from typing import Any, NoReturn, Protocol, cast
 
 # No "nnan" or "ninf": kernels rely on NaN and infinity to mark points outside a model's domain.
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
-_pending: list[Callable[[], Any]] = []
+_pending: list[Callable[[], None]] = []
 _lock = threading.RLock()
 
 
@@ -38,7 +38,7 @@ def _options(reorder: bool = True, allocates: bool = False) -> dict[str, Any]:
     return {"fastmath": _FAST if reorder else {"contract"}, "error_model": "numpy", "_nrt": allocates}
 
 
-def _register(function: Callable[..., Any], compiled: Callable[..., Any], **options: Any) -> None:
+def _register(function: Callable[..., object], compiled: Callable[..., object], **options: Any) -> None:
     options["no_cfunc_wrapper"] = True  # Only a `pointer` is called through one, and each takes time to compile.
 
     def register() -> None:
@@ -49,19 +49,19 @@ def _register(function: Callable[..., Any], compiled: Callable[..., Any], **opti
     _pending.append(register)
 
 
-def inline[F: Callable[..., Any]](function: F) -> F:
+def inline[F: Callable[..., object]](function: F) -> F:
     """Make a small function callable from kernels, inlined so that the loop around it vectorises."""
     _register(function, function, forceinline=True, **_options())
     return function
 
 
-def helper[F: Callable[..., Any]](function: F) -> F:
+def helper[F: Callable[..., object]](function: F) -> F:
     """Make a function callable from kernels. It may not allocate."""
     _register(function, function, **_options())
     return function
 
 
-def compiled_as[F: Callable[..., Any]](python: Callable[..., Any]) -> Callable[[F], F]:
+def compiled_as[F: Callable[..., object]](python: Callable[..., object]) -> Callable[[F], F]:
     """Use the decorated function in kernels wherever `python` is called, with its arithmetic kept in order."""
 
     def decorate(function: F) -> F:
@@ -112,24 +112,24 @@ def _self_contained() -> Any:
     return SelfContained
 
 
-def _variant(function: FunctionType, argument_types: tuple[Any, ...]) -> str:
+def _variant(function: FunctionType, argument_types: tuple[object, ...]) -> str:
     """What tells the kernels of one function apart: their arguments' types, and what they close over."""
     enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
     described = [(v.__module__, v.__qualname__) if isinstance(v, FunctionType) else v for v in enclosed]
     return hashlib.sha256(repr((argument_types, described)).encode()).hexdigest()[:16]
 
 
-def _build(function: Any, argument_types: tuple[Any, ...], allocates: bool) -> Any:
+def _build(function: Any, argument_types: tuple[object, ...], allocates: bool) -> Any:
     import numba
     from numba.core import event
 
     from bayesreg.runtime.cache import KernelCache
 
     class Announce(event.Listener):
-        def on_start(self, _: Any) -> None:
+        def on_start(self, _: object) -> None:
             _announce()
 
-        def on_end(self, _: Any) -> None:
+        def on_end(self, _: object) -> None:
             pass
 
     named = FunctionType(function.__code__, function.__globals__, function.__name__, None, function.__closure__)
@@ -147,7 +147,7 @@ def _build(function: Any, argument_types: tuple[Any, ...], allocates: bool) -> A
     return dispatcher
 
 
-def _types(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+def _types(arguments: tuple[object, ...]) -> tuple[object, ...]:
     """This is where Numba is first imported, which two threads cannot safely do at once."""
     with _lock:
         import numba
@@ -158,19 +158,19 @@ def _types(arguments: tuple[Any, ...]) -> tuple[Any, ...]:
 class Kernel:
     """A function that Python calls, compiled for the types of its arguments and run without the GIL."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., object]) -> None:
         self._function = function
-        self._variants: dict[tuple[Any, ...], Any] = {}
+        self._variants: dict[tuple[object, ...], Any] = {}
         self.__doc__ = function.__doc__
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> Any:
         key = tuple(a._numba_type_ if hasattr(a, "_numba_type_") else type(a) for a in arguments)
         if key not in self._variants:
             self._variants[key] = _build(self._function, _types(arguments), allocates=True)
         return self._variants[key](*arguments)
 
 
-def kernel(function: Callable[..., Any]) -> Kernel:
+def kernel(function: Callable[..., object]) -> Kernel:
     """Mark an entry point. Each argument must keep one dtype, rank and layout from call to call."""
     return Kernel(function)
 
@@ -181,7 +181,7 @@ class Pointer(Protocol):
     call: Callable[..., float]
 
 
-def pointer(function: Callable[..., Any], example: tuple[Any, ...]) -> Pointer:
+def pointer(function: Callable[..., object], example: tuple[object, ...]) -> Pointer:
     """Compile a function that kernels take as an argument, so that they compile once for all such functions.
 
     `example` has arguments of the right types. The function may not allocate. Python calls it as `.call(...)`.
@@ -202,7 +202,7 @@ def pointer(function: Callable[..., Any], example: tuple[Any, ...]) -> Pointer:
         def signature(self) -> Any:
             return result.signature
 
-        def __reduce__(self) -> Any:
+        def __reduce__(self) -> NoReturn:
             raise TypeError("A compiled function's address means nothing in another process.")
 
     return Address()

@@ -31,33 +31,37 @@ class Failure(NamedTuple):
         return cls(prefix + (str(error) if isinstance(error, ModelError) else f"{type(error).__name__}: {error}"))
 
 
-type Finished = Callable[[Sequence[Any], list[Any]], None]
+type Workers = Any
+"""A `concurrent.futures` executor, a Dask `Client`, or None for threads."""
+type Finished[T, R] = Callable[[Sequence[T], list[R | Failure]], None]
 """Takes a batch of tasks and their outcomes."""
 
 
-def run_all(function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any, show_progress: bool) -> list[Any]:
+def run_all[T, R](
+    function: Callable[[T], R], tasks: Sequence[T], executor: Workers, show_progress: bool
+) -> list[R | Failure]:
     """The function's outcome for each task, in order, or a `Failure`. The user's executor is left running."""
-    outcomes: dict[int, Any] = {}
+    outcomes: dict[int, R | Failure] = {}
 
-    def keep(batch: Sequence[Any], results: list[Any]) -> None:
+    def keep(batch: Sequence[tuple[int, T]], results: list[R | Failure]) -> None:
         outcomes.update(zip((place for place, _ in batch), results))
 
     run_batches(functools.partial(_of_second, function), list(enumerate(tasks)), executor, show_progress, keep)
     return [outcomes[place] for place in range(len(tasks))]
 
 
-def _of_second(function: Callable[[Any], Any], pair: tuple[int, Any]) -> Any:
+def _of_second[T, R](function: Callable[[T], R], pair: tuple[int, T]) -> R:
     return function(pair[1])
 
 
-def run_batches(
-    function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any, show_progress: bool, finished: Finished
+def run_batches[T, R](
+    function: Callable[[T], R], tasks: Sequence[T], executor: Workers, show_progress: bool, finished: Finished[T, R]
 ) -> None:
     """Call `finished`, on this thread, as each batch of the tasks is done."""
     # As in `parallel_map`, threads must not leave the warning filters changed.
     with progress(len(tasks), show_progress, "Fitting") as tick, one_blas_thread(), warnings.catch_warnings():
 
-        def report(batch: Sequence[Any], outcomes: list[Any]) -> None:
+        def report(batch: Sequence[T], outcomes: list[R | Failure]) -> None:
             finished(batch, outcomes)
             tick(len(batch))
 
@@ -92,9 +96,9 @@ def _best_threads(pace: Callable[[int, int], float]) -> int:
     return threads
 
 
-def _collect(function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any, finished: Finished) -> None:
+def _collect[T, R](function: Callable[[T], R], tasks: Sequence[T], executor: Workers, finished: Finished[T, R]) -> None:
     size = max(math.ceil(len(tasks) / _MOST_BATCHES), 1)
-    pending: dict[Future[Any], Sequence[Any]] = {}
+    pending: dict[Future[Any], Sequence[T]] = {}
     with _dispatch(function, executor) as (submit, receive):
 
         def deliver(future: Future[Any]) -> None:
@@ -121,9 +125,9 @@ def _collect(function: Callable[[Any], Any], tasks: Sequence[Any], executor: Any
 
 
 @contextlib.contextmanager
-def _dispatch(
-    function: Callable[[Any], Any], executor: Any
-) -> Iterator[tuple[Callable[..., Future[Any]], Callable[..., Any]]]:
+def _dispatch[T, R](
+    function: Callable[[T], R], executor: Workers
+) -> Iterator[tuple[Callable[..., Future[Any]], Callable[..., list[R | Failure]]]]:
     """How to send a batch of tasks, and how to read what comes back."""
     if isinstance(executor, ThreadPoolExecutor):
         stop = threading.Event()
@@ -139,18 +143,18 @@ def _dispatch(
     if dask:  # The function travels once, as a task, so that the scheduler can make it again if its worker dies.
         packed, executor = executor.submit(bytes, packed, pure=False), executor.get_executor(pure=False)
 
-    def submit(batch: Sequence[Any]) -> Future[Any]:
+    def submit(batch: Sequence[T]) -> Future[bytes]:
         try:
             return executor.submit(_run_packed, packed, _packed(batch))
         except BrokenExecutor as error:  # What was finished before it broke is still wanted.
-            future: Future[Any] = Future()
+            future: Future[bytes] = Future()
             future.set_exception(error)
             return future
 
     yield submit, cloudpickle.loads
 
 
-def _packed(value: Any) -> Any:
+def _packed(value: object) -> bytes:
     """Unlike pickle, cloudpickle takes lambdas and a notebook's functions."""
     try:
         return dumps(value)
@@ -160,8 +164,8 @@ def _packed(value: Any) -> Any:
         ) from error
 
 
-def _run(function: Callable[[Any], Any], batch: Sequence[Any], stop: threading.Event) -> list[Any]:
-    outcomes = []
+def _run[T, R](function: Callable[[T], R], batch: Sequence[T], stop: threading.Event) -> list[R | Failure]:
+    outcomes: list[R | Failure] = []
     with serial(), one_blas_thread():
         for task in batch:
             if stop.is_set():
@@ -173,5 +177,5 @@ def _run(function: Callable[[Any], Any], batch: Sequence[Any], stop: threading.E
     return outcomes
 
 
-def _run_packed(function: bytes, batch: bytes) -> Any:
+def _run_packed(function: bytes, batch: bytes) -> bytes:
     return _packed(_run(cloudpickle.loads(function), cloudpickle.loads(batch), threading.Event()))
