@@ -109,3 +109,19 @@ def test_a_flat_jeffreys_prior_goes_with_random_effects():
     sleep = datasets.load("sleepstudy")
     result = fit("Reaction ~ Days + (1 | Subject)", sleep, bayes=BAYES | dict(coeffprior="jeffreys"))
     assert result.posterior.prior.improper[:2].all() and result.converged
+
+
+def test_a_refit_changes_only_the_priors_that_it_names():
+    stated = {"smoke": priors.Normal(sd=100), "Dispersion": priors.InverseGamma(shape=500, scale=1e9)}
+    result = fit("bwt ~ smoke", datasets.load("birthwt"), bayes=BAYES | dict(prior=stated))
+    changes = {"same": dict(prior={"smoke": stated["smoke"]}), "default": dict(prior={"Dispersion": None})}
+    means = result.sensitivity(changes, parameters="Dispersion")["Mean(Dispersion)"]
+    assert means["same"] > 1.5e6 and means["default"] < 0.6e6
+
+
+def test_a_heavy_tail_along_aliased_columns_has_no_mean():
+    x = np.arange(12.0)
+    data, bayes = {"x": x, "twice": 2 * x, "y": np.sin(x)}, dict(coeffprior={"twice": priors.Cauchy(scale=1)})
+    posterior = fit("y ~ x + twice", data, bayes=BAYES | bayes).posterior
+    indices = posterior.model.tail_indices(posterior.prior)
+    assert indices["x"] == indices["twice"] == 1 < indices["Intercept"]

@@ -59,7 +59,7 @@ class FixedEffects:
     ) -> FixedEffects:
         """Without the columns that are combinations of earlier ones. Those in `keep` stay.
 
-        If one of those is aliased, as with more columns than rows, the others are judged only among themselves.
+        Where there are more columns than observations, the others are then judged only among themselves.
 
         With `absorbed`, each of its levels has a baseline of its own, as strata do, so that there is no intercept.
         """
@@ -77,10 +77,10 @@ class FixedEffects:
             root = triangle(matrix - means, share)
         lengths = np.linalg.norm(raw_root, axis=0)
         used = independent = existence.independent_columns(root, lengths)
-        if keep and not independent[np.isin(listed, list(keep))].all():
-            used = np.isin(listed, list(keep))
-            flat = ~used
-            used[flat] = existence.independent_columns(triangle(root[:, flat]), lengths[flat])
+        if not independent[stays := np.isin(listed, list(keep))].all():
+            used = stays | independent
+            if len(listed) >= count.sum():
+                used[~stays] = existence.independent_columns(triangle(root[:, ~stays]), lengths[~stays])
             # A ridge makes the root invertible. It sets only the coordinates that are sampled, and not the density.
             root = np.vstack([root, np.diag(np.where(lengths > 0, lengths, 1.0))[used & ~independent]])
         if not independent.all():

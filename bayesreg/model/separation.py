@@ -1,6 +1,10 @@
 """Coefficients that the data leave without limit, and whether a prior holds them."""
 
+from functools import partial
+
 import numpy as np
+import pandas as pd
+from scipy import linalg
 
 from bayesreg.errors import ModelError, listing
 from bayesreg.model import heavy_tails
@@ -8,6 +12,10 @@ from bayesreg.model.fixed import FixedEffects
 from bayesreg.model.likelihood import FixedFit, Likelihood
 from bayesreg.priors.joint import JointPrior
 from bayesreg.runtime.arrays import Bools, Floats
+from bayesreg.targets.columns import triangle
+
+_MOST_HEAVY = 20
+"""With more heavy-tailed priors than this beside aliased columns, their tails are judged from the draws alone."""
 
 
 def recession_cone(
@@ -53,11 +61,24 @@ def no_posterior(likelihood: Likelihood, names: list[str]) -> ModelError:
 
 
 def tail_indices(likelihood: Likelihood, fit: FixedFit, prior: JointPrior) -> dict[str, float]:
-    """Along a direction of recession, the posterior has the prior's tail."""
-    heavy = any(a.tails[1] < np.inf for a in prior.assignments if a.indices[0] < fit.p)
-    if not (heavy and fit.ml.infinite) or fit.fixed.copies:
-        return {}
-    return {name: k for name, k in zip(fit.fixed.names, _moment_orders(likelihood, fit, prior, 2)) if k < np.inf}
+    """Along a direction of recession, or one that aliased columns leave flat, the posterior has the prior's tail."""
+    heavy = sum(a.tails[1] < np.inf for a in prior.assignments if a.indices[0] < fit.p)
+    orders = np.full(fit.p, np.inf)
+    if heavy and fit.ml.infinite and not fit.fixed.copies:
+        orders = _moment_orders(likelihood, fit, prior, 2)
+    if fit.fixed.collinear and 0 < heavy <= _MOST_HEAVY:
+        matrix = fit.fixed.columns.matrix
+        if likelihood.absorbed is not None:
+            matrix = matrix - pd.DataFrame(matrix).groupby(likelihood.absorbed).transform("mean").to_numpy()
+        root = triangle(matrix) / np.linalg.norm(fit.fixed.columns.root, axis=0)
+        orders = np.minimum(orders, heavy_tails.orders(prior, np.ones(fit.p, bool), partial(_null_cone, root), 2))
+    return {name: order for name, order in zip(fit.fixed.names, orders) if order < np.inf}
+
+
+def _null_cone(root: Floats, free: Bools) -> tuple[Bools, int]:
+    moving, directions = free.copy(), linalg.null_space(root[:, free], rcond=1e-9)
+    moving[free] = np.linalg.norm(directions, axis=1) > 1e-6
+    return moving, directions.shape[1]
 
 
 def _moment_orders(likelihood: Likelihood, fit: FixedFit, prior: JointPrior, up_to: float) -> Floats:

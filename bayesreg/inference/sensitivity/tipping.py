@@ -46,7 +46,9 @@ def tipping_point(
         changes = {option: getattr(options, option) for option, _ in priors}
         for (option, key), prior in priors.items():
             new = _weighted(prior, value) if over == "weight" else _discounted(prior, value)
-            if key is not None:
+            if option == "prior":
+                new = changes[option] | {key: new}
+            elif key is not None:
                 new = {name: part for name, part in (changes[option] | {key: new}).items() if part is not None} or None
             changes[option] = new
         try:

@@ -43,8 +43,13 @@ def readers(distribution: AFTDistribution, first: int) -> PriorReaders:
             name: partial(_read, j, parameter, name) for name in (parameter.name, f"{parameter.name.lower()}prior")
         }
     if distribution.law is EXTREME and distribution.parameters:
-        found["Weibull Shape"] = lambda given: [positive_prior(first, given, "Weibull Shape", -1.0, "on 1/Scale")]
+        found["Weibull Shape"] = partial(_weibull_shape, first)
     return found
+
+
+def _weibull_shape(index: int, given: object) -> list[Assignment]:
+    (own,) = scalar_prior(index, Parameter("Weibull Shape", 0.0), "Weibull Shape", given)
+    return [positive_prior(index, own.prior, "Weibull Shape", -1.0, "on 1/Scale")]
 
 
 def _read(index: int, parameter: Parameter, name: str, given: object) -> list[Assignment]:

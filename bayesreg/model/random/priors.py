@@ -10,7 +10,7 @@ from scipy import linalg, sparse
 lazy from scipy.sparse.linalg import lsmr
 
 from bayesreg.errors import ModelError, Notes, listing, unknown
-from bayesreg.model.likelihood import FixedFit, Likelihood, MayFitExactly, PriorReaders
+from bayesreg.model.likelihood import FixedFit, Likelihood, MayBeNormal, MayFitExactly, PriorReaders
 from bayesreg.model.random.effects import Correlation, RandomEffects
 from bayesreg.model.random.scale import unit_root
 from bayesreg.model.weak_priors import clear_effects
@@ -159,8 +159,9 @@ def _check_residual(likelihood: Likelihood, fit: FixedFit, random: RandomEffects
     """A dispersion that multiplies the variance needs something that the effects cannot fit."""
     if not (isinstance(likelihood, MayFitExactly) and any(p.scales_variance for p in likelihood.parameters)):
         return
+    normal = fit.least_squares or (isinstance(likelihood, MayBeNormal) and likelihood.normal_rows())
     for factor in random.factors:
-        if fit.least_squares and "Intercept" in factor.effects and len(factor.levels) == likelihood.count.sum():
+        if normal and "Intercept" in factor.effects and len(factor.levels) == likelihood.count.sum():
             raise ModelError(
                 f"Each level of {factor.name} has one observation, so its SD cannot be told from the dispersion. "
                 "Drop the term or, if the standard errors are known, give se=."
