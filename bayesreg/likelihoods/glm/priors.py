@@ -164,8 +164,9 @@ def check_scale(glm: Likelihood, rows: PooledRows, prior: JointPrior, fit: Fixed
         and not any(_keeps_from_zero(a) for a in prior.assignments if fit.p in a.indices)
     ):
         raise ModelError(
-            f"The columns can match {glm.design.left.text} in every row, so the joint density has a spike at a dispersion "
-            f"of 0 that no sampler here can cross. Its prior must be an inverse gamma, or have a lower bound. {remedy}"
+            f"The columns can match {glm.design.left.text} in every row, so the joint density has a spike at a "
+            "dispersion of 0, where samplers stick. Its prior must be an inverse gamma, or have a lower bound. "
+            + remedy
         )
 
 
