@@ -1,9 +1,6 @@
-"""Models crossed with arguments and methods. Each cell works or says why not, and no argument is ignored.
+"""Models crossed with the arguments of `fit`, and results that travel. Each family alone is in test_contract.py."""
 
-Every model meets the main arguments, and a share of the rest. BAYESREG_EVERY_CELL=1 runs the whole cross.
-"""
-
-import os
+import functools
 import subprocess
 import sys
 import threading
@@ -13,142 +10,132 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 import pytest
-from combinations import DATA, EXPORTS, METHODS, MODELS, OTHERS, SHORT, VARIANTS, fitted, reloaded
-from support import value
+from combinations import DATA, NEW, SHORT, reloaded
 
 import bayesreg
-from bayesreg import ModelError, fit
+from bayesreg import ModelError, fit, priors
+from bayesreg.families import AFT, Choice, Cox, Mixture, Piecewise
 from bayesreg.inference.compare.cross_validation import _smoothed_weights
 from bayesreg.runtime.parallel import parallel_map
 from bayesreg.runtime.workers import run_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning")
-EVERY_CELL = bool(os.environ.get("BAYESREG_EVERY_CELL"))
-ALWAYS_WORK = {"plain", "freq", "offset", "coeffprior", "chains", "rwm", "hmc", "likelihood", "by"}
-NEED_NO_MODEL = {"print", "derive", "summarize", "pickle", "load", "to_arviz", "to_html"}
+MODELS = {
+    "normal": ("real", "normal"),
+    "gamma": ("positive", "gamma"),
+    "igaussian": ("positive", "igaussian"),
+    "binary": ("binary", "binomial"),
+    "binomial": ("r/n", "binomial"),
+    "betabinomial": ("r/n", "betabinomial"),
+    **{name: ("zeros", name) for name in ("poisson", "geometric", "negbin", "zip", "zinb")},
+    "normal mixture": ("two", Mixture("normal", 2)),
+    "poisson mixture": ("counts", Mixture("poisson", 2)),
+    "choice": ("chosen", Choice(set="set")),
+    "cox breslow": ("Surv(tied, dead)", Cox(ties="breslow")),
+    "cox efron": ("Surv(entry, tied, dead)", Cox(ties="efron")),
+    "cox discrete": ("Surv(tied, dead)", Cox(ties="discrete")),
+    "cox exact": ("Surv(tied, dead)", Cox(ties="exact")),
+    "piecewise": ("Surv(t, dead)", Piecewise([0.6, 1.0])),
+    **{name: ("Surv(t, dead)", name) for name in ("weibull", "exponential", "loglogistic", "gengamma")},
+    "lognormal": ("Interval(t, late)", "lognormal"),
+    "logistic times": ("Surv(t, dead)", AFT("logistic")),
+}
 
 
-def share(model, items, parts):
-    """One in `parts` of the items, starting from a place that differs from model to model."""
-    return list(items) if EVERY_CELL else list(items)[list(MODELS).index(model) % parts :: parts]
+def fit_model(model, terms="x", data=DATA, **arguments):
+    left, family = MODELS[model]
+    return fit(f"{left} ~ {terms}", data, family=family, **arguments)
 
 
-def attempt(function, *arguments):
-    """Its value, or else its refusal, which must be a sentence."""
-    try:
-        return function(*arguments)
-    except ModelError as error:
-        assert len(str(error).split()) > 4
-        return error
-
-
-def estimates(formula, data, family, **arguments):
-    return fit(formula, data, family=family, **arguments).tables["ParameterEstimates"][["Estimate", "StdErr"]]
+def estimates(*arguments, **options):
+    return fit_model(*arguments, **options).tables["ParameterEstimates"][["Estimate", "StdErr"]]
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.parametrize("context", ["plain", "slopes"] if EVERY_CELL else ["plain"])
-def test_an_argument_changes_the_answer_or_is_refused(model, context):
-    plain = attempt(fitted, model, context)
-    if isinstance(plain, ModelError):
-        assert context not in ALWAYS_WORK
-        return
-    for variant in {"weight", "offset", "coeffprior", *share(model, VARIANTS, 5)} - {"plain", context}:
-        result = attempt(fitted, model, context, variant)
-        if isinstance(result, ModelError):
-            assert not {variant, context} <= ALWAYS_WORK or "trade places" in str(result), (variant, result)
-        elif variant == "by":
-            assert list(result) == [0, 1] and not result[0].draws.equals(result[1].draws)
-        elif variant == "likelihood":
-            pd.testing.assert_frame_equal(result.tables["ParameterEstimates"], plain.tables["ParameterEstimates"])
-        elif variant == "initialmle":  # Chains with one seed soon meet, so only the start shows it.
-            start, estimate = result.tables["InitialValues"]["Chain 1"], result.model.ml_values()
-            np.testing.assert_allclose(start[list(estimate)], list(estimate.values()), rtol=1e-6)
-        elif result.draws.equals(plain.draws):  # It asked for the default. A normal model's Jeffreys prior is flat.
-            assert result.posterior.options.sampling or (model, variant) == ("normal", "jeffreys"), variant
-            assert value(result, "ModelInfo", "Sampling Algorithm") == value(plain, "ModelInfo", "Sampling Algorithm")
-        else:
-            assert np.isfinite(result.draws).all(axis=None), variant
+def test_an_argument_changes_the_likelihood_or_is_refused(model):
+    """Draws would not show it, as any change to a fit gives it other random numbers."""
+
+    def loglike(**arguments):
+        own = fit_model(model, **arguments).model
+        return own.loglike(own.likelihood.starts(own.fixed)[0])
+
+    plain = loglike()
+    for word, arguments in {
+        "weight": dict(weight="w"),
+        "se=": dict(se="s"),
+        "link": dict(link="sqrt"),
+        "strata": dict(terms="x + strata(half)"),
+    }.items():
+        try:
+            assert loglike(**arguments) != pytest.approx(plain), word
+        except ModelError as error:
+            assert word in str(error)
 
 
 @pytest.mark.parametrize("model", MODELS)
 def test_frequencies_repeat_rows_and_offsets_shift_coefficients(model):
-    left, family = MODELS[model]
     rows = DATA.loc[DATA.index.repeat(DATA.f)]
     rows = rows.assign(set=rows.set * 3 + rows.groupby(level=0).cumcount())
-    counted = estimates(f"{left} ~ x", DATA, family, freq="f")
-    pd.testing.assert_frame_equal(counted, estimates(f"{left} ~ x", rows, family), rtol=1e-3, atol=1e-4)
-    shifted = estimates(f"{left} ~ x + offset(x / 10)", DATA, family, freq="f")
+    shifted = estimates(model, "x + offset(x / 10)", freq="f")
     shifted.loc[shifted.index.str.fullmatch(r"x(_\d)?"), "Estimate"] += 0.1
-    pd.testing.assert_frame_equal(counted, shifted, rtol=1e-3, atol=1e-4)
+    assert shifted.Estimate.notna().all()
+    pd.testing.assert_frame_equal(shifted, estimates(model, data=rows), rtol=1e-3, atol=1e-4)
 
 
 @pytest.mark.parametrize("model", MODELS)
-def test_a_chain_starts_where_it_is_told(model):
-    name, sampler = ("x_1", "plain") if "mixture" in model else ("x", "rwm")
-    result = fitted(model, sampler, initial=[{name: 0.01}, {name: 0.02}], thin=4)
-    np.testing.assert_allclose(result.tables["InitialValues"].loc[name, ["Chain 1", "Chain 2"]], [0.01, 0.02])
-    assert result.chains[name].shape == (2, SHORT["nmc"] // 4)
+def test_chains_start_where_they_are_told_or_at_the_estimates(model):
+    name, sampler = ("x_1", None) if "mixture" in model else ("x", "rwm")
+    bayes = dict(seed=1, nbi=0, nmc=20, thin=4, sampling=sampler, initialmle=True, initial=[{}, {name: 0.02}])
+    result = fit_model(model, bayes=bayes)
+    starts, table = result.tables["InitialValues"], result.tables["ParameterEstimates"]
+    names = [name for name in result.chains if name != "Dispersion" or name in table.index]  # Or it has Scale.
+    np.testing.assert_allclose(starts["Chain 1"][names], table.Estimate[names], rtol=1e-4)
+    assert starts["Chain 2"][name] == pytest.approx(0.02) and result.chains[name].shape == (2, 5)
 
 
-CONTEXTS = [
-    ("offset", "freq", "chains"),
-    ("slopes", "offset", "chains"),
-    ("likelihood",),
-    ("groups", "strata"),
-    ("weight", "mixture prior"),
-    ("heavy prior",),
-    ("heavy prior", "scaleprior", "groups"),
-    ("heavy prior", "hazardprior", "strata"),
-]
+@pytest.mark.parametrize(
+    "model, terms, arguments",
+    [
+        ("negbin", "(0 + x | site) + offset(o)", dict(freq="f")),
+        ("normal", "(x | site)", dict(weight="w")),
+        ("cox efron", "(1 | site) + strata(half)", {}),
+        ("piecewise", "(1 | site) + strata(half) + offset(o)", dict(freq="f")),
+    ],
+)
+def test_a_fit_with_many_features_gives_the_same_answers_once_loaded(model, terms, arguments, tmp_path):
+    bayes = SHORT | dict(nchain=2, thin=2, keep_burnin=True, prior={"x": priors.StudentT(df=3, scale=0.5)})
+    result = fit_model(model, f"x + arm + {terms}", bayes=bayes, **arguments)
+    loaded = reloaded(result, tmp_path)
+    for call in (lambda r: r.predict(NEW, "link"), lambda r: r.effects(), lambda r: r.check(), lambda r: r.burnin):
+        pd.testing.assert_frame_equal(call(loaded), call(result))
+    assert len(loaded.extend(30).draws) == len(result.draws) + 30
 
 
-def answers(result, names, folder):
-    """An estimate may be missing only with a warning that says so."""
-    found = {}
-    for name in names:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", bayesreg.ModelWarning)
-            found[name] = answer = attempt((METHODS | EXPORTS)[name], result, folder)
-        if name == "loo" and not isinstance(answer, ModelError):
-            assert np.isfinite(answer).all()
-        if isinstance(answer, pd.DataFrame) and "P50" in answer:
-            assert np.isfinite(answer["P50"]).all() or any("missing" in str(w.message) for w in caught), name
-    return found
+def test_plots_and_exports_of_a_fit_with_many_features(tmp_path):
+    result = fit_model("weibull", "x + (0 + x | site) + offset(o)", freq="f", bayes=SHORT | dict(nchain=2))
+    assert result.plot("check").axes and result.plot("effect", "x").axes
+    np.testing.assert_array_equal(result.to_arviz().posterior["x"], result.chains["x"])
 
 
-def assert_same(first, second, name):
-    if isinstance(first, pd.DataFrame | pd.Series):
-        pd.testing.assert_frame_equal(pd.DataFrame(first), pd.DataFrame(second), obj=name)
-    assert isinstance(first, ModelError) == isinstance(second, ModelError), (name, first, second)
+def two_means(a, b):
+    return -0.5 * ((a - 1) ** 2 + (a - b) ** 2)
 
 
-@pytest.mark.parametrize("model", MODELS)
-def test_a_method_answers_or_refuses_and_does_the_same_once_loaded(model, tmp_path):
-    for context in share(model, CONTEXTS, 3):
-        if isinstance(result := attempt(fitted, model, *context), ModelError):
-            assert not set(context) <= ALWAYS_WORK
-            continue
-        names = share(model, METHODS, 4)
-        own, loaded = answers(result, names, tmp_path), answers(reloaded(result, tmp_path), names, tmp_path)
-        for name in names:
-            if name not in ("extend", "prob"):  # A loaded chain goes on with a new random stream.
-                assert_same(own[name], loaded[name], name)
-            assert "likelihood" in context or name not in NEED_NO_MODEL or not isinstance(own[name], ModelError)
+OTHERS = {
+    "mcmc": functools.partial(bayesreg.mcmc, two_means, {"a": priors.Normal(sd=3), "b": priors.Normal(sd=3)}),
+    "proportion": functools.partial(bayesreg.proportion, 7, 20, priors.Beta(2, 2)),
+}
 
 
-@pytest.mark.parametrize("model", MODELS if EVERY_CELL else ["weibull"])
-def test_every_plot_and_export(model, tmp_path):
-    result = fitted(model, "plain" if "mixture" in model else "slopes", "offset", "freq", "chains")
-    for kind in result._own_plots():
-        figure = attempt(result.plot, kind)
-        assert isinstance(figure, ModelError) or figure.axes
-    assert not any(isinstance(answer, ModelError) for answer in answers(result, EXPORTS, tmp_path).values())
-
-
-@pytest.mark.parametrize("model", ["cox", "piecewise", "weibull"])
-def test_a_frailty_model_is_checked(model):
-    assert fitted(model, "groups").check()["p"].between(0, 1).all()
+@pytest.mark.parametrize("name", OTHERS)
+def test_results_without_a_formula(name, tmp_path):
+    result = OTHERS[name](SHORT)
+    loaded, condition = reloaded(result, tmp_path), f"{next(iter(result.chains))} > 0.3"
+    assert len(result.extend(30).draws) == SHORT["nmc"] + 30
+    assert str(loaded) == str(result) and 0 < loaded.prob(condition) == result.prob(condition) < 1
+    for call in (result.predict, result.check, result.effects, result.memberships, result.survival, loaded.predict):
+        with pytest.raises(ModelError):
+            call()
 
 
 @pytest.mark.parametrize("repeats", [20, 100])
@@ -156,15 +143,6 @@ def test_loo_survives_a_chain_that_stuck_in_the_tail(repeats):
     loglike = np.append(np.linspace(-1, -0.6, 25), [-0.5] * repeats + list(np.linspace(-0.4, 0, 175 - repeats)))
     log_weights, k = _smoothed_weights(loglike, 0.3)
     assert np.exp(log_weights).sum() == pytest.approx(1) and k == np.inf
-
-
-@pytest.mark.parametrize("name", OTHERS)
-def test_results_without_a_formula(name, tmp_path):
-    result = OTHERS[name](SHORT)
-    own, loaded = answers(result, METHODS, tmp_path), answers(reloaded(result, tmp_path), METHODS, tmp_path)
-    assert len(own["extend"]) == SHORT["nmc"] + 30
-    for method in NEED_NO_MODEL & set(METHODS) - {"pickle"}:
-        assert_same(own[method], loaded[method], method)
 
 
 def test_a_loaded_summary_says_why_it_cannot_go_on(tmp_path):
@@ -201,7 +179,7 @@ def test_threads_do_not_leave_warnings_silenced(run, monkeypatch):
 
 def test_results_go_on_in_another_process():
     """A compiled function's address must not travel with a result."""
-    results = [fitted(model) for model in (MODELS if EVERY_CELL else ["weibull", "gengamma"])]
+    results = [fit_model(model, bayes=SHORT) for model in ("weibull", "zip", "normal mixture")]
     script = """
 import pickle, sys
 pickle.dump([result.extend(20).draws for result in pickle.load(sys.stdin.buffer)], sys.stdout.buffer)
