@@ -201,18 +201,18 @@ def test_a_prior_that_is_doubled_or_has_no_parameter_is_refused(call, message):
 
 
 def assert_refit(result, prior, exact):
-    """`exact` has the mean and SD of each parameter, by name. Over 1,000 of a refit's draws are effective."""
+    """`exact` has each parameter's mean and SD. The errors allowed are those of 1,000 independent draws."""
     row = result.sensitivity({"other": {"prior": prior}}, parameters=list(exact)).loc["other"]
     for name, (mean, sd) in exact.items():
         assert abs(row[f"Mean({name})"] - mean) < 4.5 * sd / np.sqrt(1000), name
         assert abs(row[f"StdDev({name})"] - sd) < 4.5 * sd / np.sqrt(1000), name
 
 
-def test_a_refit_replaces_the_priors_that_it_names():
-    result = fit("y ~ (1 | g)", DATA, se="s", bayes=bayes({"sd(g)": P.HalfNormal(sd=0.1)}))
+def test_a_refit_replaces_only_the_priors_that_it_names():
+    first = {"Intercept": P.Normal(3, sd=0.3), "sd(g)": P.HalfNormal(sd=0.1)}
+    result = fit("y ~ (1 | g)", DATA, se="s", bayes=bayes(first))
     exact = linear_model(ONES, DATA.y, [3], [0.3], grouped, stats.lognorm(0.3).logpdf)
-    other = {"Intercept": P.Normal(3, sd=0.3), "sd(g)": P.LogNormal(sd=0.3)}
-    assert_refit(result, other, dict(zip(other, exact)))
+    assert_refit(result, {"sd(g)": P.LogNormal(sd=0.3)}, dict(zip(first, exact)))
 
 
 def test_refits_of_models_without_a_formula():
@@ -327,13 +327,13 @@ def test_a_duplicated_column_with_a_random_term(tmp_path):
     assert_kept(result, ["twin"], APART, tmp_path)
 
 
-@pytest.mark.parametrize("proper", ["x", "twin"])
-def test_flat_priors_beside_a_proper_one(proper):
-    """The column with the proper prior stays, and so does the first of the two that are flat."""
+@pytest.mark.parametrize("proper, kept", [("x", ["x"]), ("twin", ["x", "twin"])])
+def test_flat_priors_beside_a_proper_one(proper, kept):
+    """A column with a flat prior is left out if it repeats an earlier one, whatever that one's prior."""
     result = fit("y ~ x + twin + triplet", DATA, se="s", bayes=bayes({proper: P.Normal(2, sd=0.5)}))
-    assert result.model.coefficients == ["Intercept", "x", "twin"]
+    assert result.model.coefficients == ["Intercept", *kept]
     sds = [0.5 if name == proper else np.inf for name in result.model.coefficients]
-    assert_posterior(result, linear_model(np.column_stack([ONES, DATA.x, DATA.x]), DATA.y, [2] * 3, sds, known))
+    assert_posterior(result, linear_model(np.column_stack([ONES, DATA[kept]]), DATA.y, [2] * len(sds), sds, known))
     table = result.tables["ParameterEstimates"]
     assert list(table.index[table.DF == 0]) == ["twin", "triplet"]
     np.testing.assert_allclose(table.Estimate[["x", "Intercept"]], np.polyfit(DATA.x, DATA.y, 1))
