@@ -157,7 +157,7 @@ def test_a_monotone_likelihood_needs_a_prior():
 
 def test_a_function_of_time_alone_is_aliased():
     data = pd.concat([TIED.assign(s=0, late=0), TIED.assign(s=4, t=TIED.t + 4, late=1)])
-    assert build("Surv(s, t, e) ~ x + late", data).aliased == ["late"]
+    assert build("Surv(s, t, e) ~ x + late", data).fixed.aliased == ["late"]
 
 
 def test_rounding_error_leaves_ties_tied_and_close_times_apart():
@@ -240,7 +240,7 @@ def test_heavy_ties_get_efrons_method_and_keep_it():
     assert fit("Surv(t, e) ~ x", data, family=families.Cox("breslow")).model.likelihood.ties == "breslow"
     light = fit("Surv(t, e) ~ x", TIED, family="cox")
     copies = light.model.design.take(np.tile(np.arange(8), 500))
-    assert light.request.model_of(copies, Notes()).ties == "breslow"
+    assert light.request.model_of(copies, Notes()).likelihood.ties == "breslow"
 
 
 @pytest.mark.parametrize("ties", [None, "exact"])
@@ -262,5 +262,5 @@ def test_dispersionprior_is_on_the_variance_of_the_frailty(family):
 
     result = sample(dispersionprior=priors.InverseGamma(shape=402, scale=100), nmc=3000)
     assert (result.outpost["sd(celltype)"] ** 2).mean() == pytest.approx(0.25, rel=0.02)
-    with pytest.raises(ModelError, match="groupprior also sets"):
+    with pytest.raises(ModelError, match="two priors"):
         sample(dispersionprior=priors.HalfNormal(sd=1), groupprior=priors.HalfNormal(sd=1))

@@ -125,3 +125,17 @@ from bayesreg.runtime.pickling import dumps
 print(pickle.loads(dumps(lambda: sqrt(statistics.mean([8, 10]))))())
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout.strip() == "3.0"
+
+
+def test_a_design_with_heavy_ties_gets_efrons_method_throughout():
+    arm = np.repeat([0, 1], 100)
+
+    def whole_periods(rng):
+        return {"arm": arm, "t": np.ceil(rng.exponential(2.5 / np.exp(0.5 * arm))), "e": np.ones(200)}
+
+    def ties(result):
+        return {"ties": result.model.likelihood.ties}
+
+    for seed in range(3):
+        runs = simulate("Surv(t, e) ~ arm", whole_periods, 3, family="cox", keep=ties, seed=seed)
+        assert set(runs["ties"]) == {"efron"}

@@ -90,6 +90,8 @@ class Likelihood(ABC):
     """What it is called when the likelihood keeps rising."""
     mends_separation = False
     """Whether separated data get another default prior in place of a flat one."""
+    chosen_for_safety = False
+    """Whether it replaces the family's usual likelihood, which these data would mislead."""
     textbook_sampler: str | None = None
     dic_note = ""
 

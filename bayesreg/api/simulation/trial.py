@@ -149,12 +149,12 @@ class Trial:
     def with_fixed_analysis(self) -> Trial:
         """The trial with every choice that `fit` makes from the data made once, from a pilot data set.
 
-        If some pilots have no posterior under a flat prior, as when they are separated, all get the default that gives
-        those one. Otherwise a pilot whose fit has notes may have forced an unusual default, so one with none is sought.
+        The safest that any pilot needs is taken: a prior that suits separated data, or Efron's method for ties. Beyond
+        that, a pilot whose fit has notes may have forced an unusual default, so one with the fewest is taken.
         """
         if (options := self.analysis.options) is None:
             return self
-        found: dict[tuple[int, int], Analysis] = {}
+        found: dict[tuple[int, bool, int], Analysis] = {}
         number, wanted = 0, _MOST_PILOTS
         while number < wanted:
             notes, request = Notes(quiet=True), self._pilot(stream(self.seed, "pilot", number))
@@ -163,14 +163,12 @@ class Trial:
                 continue
             with contextlib.suppress(ModelError):
                 model = request.model(notes).for_options(options)
-                prior = model.prior(options)
+                prior, likelihood = model.prior(options), model.likelihood
                 flat = 0 if prior.jeffreys else int(prior.improper[: prior.coefficients].sum())
-                family = request.settled(model).family
-                found.setdefault((flat, len(notes)), replace(self.analysis, family=family, pilot_prior=prior))
-                if min(found)[0] and model.likelihood.mends_separation:
-                    wanted = min(_SEPARATION_PILOTS, _PILOT_ROWS // model.size)
-                elif not notes or (not flat and model.likelihood.mends_separation):
-                    break
+                analysis = replace(self.analysis, family=request.settled(model).family, pilot_prior=prior)
+                found.setdefault((flat, not likelihood.chosen_for_safety, len(notes)), analysis)
+                may_separate = likelihood.mends_separation and min(found)[0] > 0
+                wanted = min(_SEPARATION_PILOTS if may_separate else _MOST_PILOTS, _PILOT_ROWS // model.size)
         return replace(self, analysis=found[min(found)]) if found else self
 
     def fingerprint(self) -> int:

@@ -44,21 +44,14 @@ def as_prior(posterior: Posterior, discount: Any, parameters: Any) -> Prior:
     names = _names(posterior, parameters, list(printed))
     draws = np.array([np.log(printed[name]) if is_hazard(model, name) else printed[name] for name in names])
     _require_variances(posterior, names, draws)
-    if not isinstance(model, Regression):
-        if shaped := _far_from_normal(draws):
-            warn(
-                f"The posterior of {listing(np.array(names)[shaped])} is far from normal, and the borrowed prior has "
-                "only its mean and covariance. Consider fitting both data sets together."
-            )
-        return Borrowed(**_labelled(names, draws.mean(axis=1), np.cov(draws) / discount), discount=discount)
     components = _components(posterior, names, draws)
     mean, cov = _overall_moments(components)
     is_one_normal = len(components) == 1 and not components[0]["new_level"]
     return Borrowed(
         **_labelled(names, mean, cov / discount),
         discount=discount,
-        meaning=definitions(model.likelihood, names),
-        adjusted_for=adjusted_for(model.design, names),
+        meaning=definitions(model.likelihood, names) if isinstance(model, Regression) else {},
+        adjusted_for=adjusted_for(model.design, names) if isinstance(model, Regression) else {},
         components=[] if is_one_normal else components,
     )
 
