@@ -95,7 +95,7 @@ class Options:
     def updated(self, **changes: Any) -> Options:
         """The options for a refit. It writes no file, and a new dispersion prior replaces any of the three."""
         new = _canonical(changes, _OPTIONS, "bayes option")
-        if isinstance(new.get("prior"), Mapping):  # Its entries change one by one, and None restores a default.
+        if new.get("prior") and isinstance(new["prior"], Mapping):  # None restores one default.
             new["prior"] = {name: p for name, p in {**(self.prior or {}), **new["prior"]}.items() if p is not None}
         replaced = {"outpost", *(DISPERSION_PRIORS if new.keys() & DISPERSION_PRIORS.keys() else ())}
         return read_options({key: value for key, value in self.given.items() if key not in replaced} | new)

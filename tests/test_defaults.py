@@ -6,7 +6,7 @@ import pytest
 from scipy import special
 from support import assert_agrees
 
-from bayesreg import ModelError, datasets, families, fit, mcmc, priors
+from bayesreg import ModelError, datasets, families, fit, load, mcmc, priors
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesreg.ModelWarning")
 BAYES = dict(seed=1, nmc=3000, nbi=300)
@@ -125,3 +125,19 @@ def test_a_heavy_tail_along_aliased_columns_has_no_mean():
     posterior = fit("y ~ x + twice", data, bayes=BAYES | bayes).posterior
     indices = posterior.model.tail_indices(posterior.prior)
     assert indices["x"] == indices["twice"] == 1 < indices["Intercept"]
+
+
+@pytest.mark.parametrize("name", ["flags.csv", "flags.xlsx"])
+def test_a_flag_in_a_file_keeps_its_blank_rows(name, tmp_path):
+    data = pd.DataFrame({"y": np.arange(12.0) % 5, "FL": ["Y", "", ""] * 4})
+    (data.to_csv if name.endswith("csv") else data.to_excel)(tmp_path / name, index=False)
+    tables = [fit("y ~ FL", source).tables["ParameterEstimates"] for source in (data, tmp_path / name)]
+    pd.testing.assert_frame_equal(*tables)
+    assert len(fit("y ~ 1", tmp_path / name, by="FL")) == 2
+
+
+def test_a_fit_without_its_rows_can_be_saved_again(tmp_path):
+    result, path = fit("bwt ~ age", datasets.load("birthwt"), bayes=BAYES), tmp_path / "fit.bayesreg"
+    result.save(path, data=False)
+    load(path).save(path)
+    pd.testing.assert_frame_equal(load(path).predict({"age": [30]}), result.predict({"age": [30]}))

@@ -26,7 +26,10 @@ def compare(results: Mapping[Any, Result]) -> pd.DataFrame:
     likelihood, and `Probability`, from equal odds.
     """
     if not isinstance(results, Mapping) or len(results) < 2 or not all(isinstance(r, Result) for r in results.values()):
-        raise ModelError("compare takes a dict of two or more fits, such as {'small': first, 'large': second}.")
+        raise ModelError(
+            "compare takes a dict of two or more fits, such as {'small': first, 'large': second}. "
+            "One that was saved with data=False cannot be compared."
+        )
     for name, result in results.items():
         if result._posterior is None:
             raise ModelError(f"The fit {name!r} has no posterior. Fit it with bayes=True.")

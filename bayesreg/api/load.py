@@ -141,6 +141,14 @@ class _Rowless(_Restored):
             self._refuse("A prediction for the fitted rows")
         return Result.predict(self, new, *arguments, **options)  # type: ignore[arg-type]
 
+    def plot(self, kind: str = "panel", *arguments: Any, **options: Any) -> Any:
+        if str(kind).lower() not in STANDARD:
+            self._refuse(f"A plot of the kind {kind!r}")
+        return super().plot(kind, *arguments, **options)
+
+    def _saved_model(self, data: bool) -> dict[str, Any]:
+        return {name: self._rebuild.content[name] for name in ("has_model", "model")}
+
     @property
     def posterior(self) -> Posterior:
         if self._posterior is None:

@@ -10,6 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayesreg.errors import ModelError, listing
+from bayesreg.io.tables import TICKS
 from bayesreg.runtime.arrays import EXACT_INTEGERS, Bools, Floats
 
 type Clean = Any
@@ -26,7 +27,6 @@ DATE = re.compile(
     r"\s*(\d{4}([-/])\d\d?\2\d\d?|\d\d?([-/])\d\d?\3(\d\d){1,2}|\d\d?[- ]?[A-Za-z]{3}[- ]?(\d\d){1,2})([ T:]\d.*)?\s*"
 )
 _NUMBERS = {"integer", "floating", "mixed-integer-float", "integer-na", "decimal", "boolean", "empty"}
-_TICKS = frozenset({"y", "yes", "x", "true"})
 
 
 def clean(values: Any, blanks: bool | None = None, undecodable: str = "backslashreplace") -> Clean:
@@ -104,7 +104,7 @@ def _recoded(codes: np.ndarray, meant: list[Level], levels: list[Level], ordered
 
 def is_flag(levels: Sequence[Level]) -> bool:
     """Whether the only level is a tick, as in ADaM's flags, which are Y or blank."""
-    return len(levels) == 1 and isinstance(levels[0], str) and folded(levels[0]) in _TICKS
+    return len(levels) == 1 and isinstance(levels[0], str) and folded(levels[0]) in TICKS
 
 
 def as_text(value: object, undecodable: str = "backslashreplace") -> str:

@@ -16,6 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesreg.errors import ModelError
+from bayesreg.io.tables import TICKS
 from bayesreg.runtime.parallel import parallel_map
 
 type Arrow = pa.Array | pa.ChunkedArray
@@ -57,7 +58,7 @@ class _Column:
     """One column's cells, and every way in which they could be numbers."""
 
     def __init__(self, name: str, cells: Arrow, lines: np.ndarray, missing: list[str] | None) -> None:
-        self.name, self.lines, self.missing = name, lines, missing
+        self.name, self.cells, self.lines, self.missing = name, cells, lines, missing
         self.text = _without(cells, _NEVER_LEVELS if missing is None else ["", ".", *missing])
         self.values = _without(self.text, _MAYBE_LEVELS + _SPECIAL_MISSING) if missing is None else self.text
         self.plain = _cast(self.values, pa.float64())
@@ -114,7 +115,15 @@ class _Column:
         whole = not numbers.null_count and self._all(r"^[+-]?\d{1,15}$", digits)
         return numbers.cast(pa.int64()) if whole else numbers
 
+    def _is_flag(self) -> bool:
+        """As in ADaM, where a flag is Y or blank, and a blank means no."""
+        if not self.text.null_count or len(filled := pc.unique(self.text).drop_null()) != 1:
+            return False
+        return filled[0].as_py().casefold() in TICKS and _without(self.cells, [""]).null_count == self.text.null_count
+
     def _not_numbers(self) -> tuple[Arrow, Doubt | None]:
+        if self._is_flag():
+            return self.cells, None
         known = self.text if self.missing is not None else _without(self.text, _MAYBE_LEVELS)
         if self._all("(?i)^(true|false)$", known):
             return pc.equal(pc.utf8_lower(known), "true"), None

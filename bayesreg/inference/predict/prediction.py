@@ -156,8 +156,8 @@ def total_codes(total: Any, predictor: Predictor, frame: pd.DataFrame | None) ->
 def _warn_of_gaps(labels: pd.Index, gaps: Bools, missing: Bools, reason: str) -> list[str]:
     """Say why results are missing: for the given `reason`, or else because of the link."""
     no_mean = (
-        "in some draws the link gives no mean that the family allows there. Stay within the range of the data, or "
-        "use a link without limits, such as log or logit"
+        "in some draws the link gives no mean that the family allows there, as beyond the range of the data or in a "
+        "new group. Use a link without limits, such as log or logit"
     )
     causes = ((missing, reason), (gaps & ~missing, no_mean))
     messages = [f"The result is missing for {listing(labels[which])}: {why}." for which, why in causes if which.any()]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesreg.design import Design
-from bayesreg.design.columns import as_levels
+from bayesreg.design.columns import BLANK, as_levels
 from bayesreg.errors import ModelError, unknown
 from bayesreg.runtime.arrays import Floats
 
@@ -95,6 +95,8 @@ def settings(design: Design, at: Any, varied: Collection[Any]) -> list[Setting]:
 
 
 def as_text(value: Any) -> str:
+    if isinstance(value, str) and value == BLANK:
+        return "(blank)"
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesreg.errors import ModelError, listing, warn
+from bayesreg.errors import ModelError, listing
 from bayesreg.inference.analysis import Posterior
 from bayesreg.inference.selection import chosen, is_hazard
 from bayesreg.inference.sensitivity import normal_mixture

@@ -80,6 +80,8 @@ def _presented(
     for row, values in curves:
         cells[row] = values.T if draws else bounded_estimates(values, alpha)
     cells[unseen] = np.nan
+    if subjects.missing.any():
+        warn(f"The result is missing for {at_rows(subjects.missing, labels)}: a predictor or the entry is missing.")
     flat = cells.reshape(len(index), width)
     return pd.DataFrame(flat.T, posterior.index, index, copy=False) if draws else estimate_table(flat, index, "")
 

@@ -16,6 +16,19 @@ from bayesreg.targets.likelihood import VALUE, Data, compile_likelihood
 _CALLBACK = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_void_p)
 _BATCH, _MOST_FAILURES = 256, 20_000
 
+_LOWER, _UPPER, _STEP = range(3)
+"""The rows of the data, by parameter: its bounds, and its relative step in a difference."""
+_FIRST, _SECOND = range(2)
+"""The addresses in the index: the function, and what to call where it fails."""
+_NUDGED = 2
+"""The row of scratch."""
+
+
+@helper
+def power(data: Data) -> float:
+    """To which the likelihood is raised, as in data cloning."""
+    return data.table[0, 0]
+
 
 def call_address(address: int, argument: int) -> float:
     """Call the C function `double f(void *)` at an address."""
@@ -40,10 +53,10 @@ def _register_call() -> None:
 @helper
 def _value(x: Floats, data: Data) -> float:
     for j in range(len(x)):
-        if not data.rows[0, j] < x[j] < data.rows[1, j]:  # Rounding has put it on a bound.
+        if not data.rows[_LOWER, j] < x[j] < data.rows[_UPPER, j]:  # Rounding has put it on a bound.
             return -np.inf
-    value = call_address(data.index[0], x.ctypes.data)
-    return data.table[0, 0] * (value if value < np.inf else call_address(data.index[1], x.ctypes.data))
+    value = call_address(data.index[_FIRST], x.ctypes.data)
+    return power(data) * (value if value < np.inf else call_address(data.index[_SECOND], x.ctypes.data))
 
 
 def custom(eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Floats, aux_score: Floats) -> float:
@@ -51,13 +64,13 @@ def custom(eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Fl
 
     `data.index` has `Function.addresses`, and `data.table` the power that the likelihood is raised to.
     """
-    value, x = _value(aux, data), out[2, : len(aux)]
+    value, x = _value(aux, data), out[_NUDGED, : len(aux)]
     if order != VALUE and value > -np.inf:
         for j in range(len(x)):
             x[j] = aux[j]
         for j in range(len(x)):
-            room = min(x[j] - data.rows[0, j], data.rows[1, j] - x[j])
-            step = max(data.rows[2, j] * (room if room < np.inf else 1.0), 1e-15 * abs(x[j]))
+            room = min(x[j] - data.rows[_LOWER, j], data.rows[_UPPER, j] - x[j])
+            step = max(data.rows[_STEP, j] * (room if room < np.inf else 1.0), 1e-15 * abs(x[j]))
             x[j] = high = aux[j] + step
             above = _value(x, data)
             x[j] = low = aux[j] - step

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from bayesreg.likelihoods.custom.bridge import Function
+from bayesreg.likelihoods.custom.bridge import Function, power
 from bayesreg.runtime.arrays import Bools, Floats
 from bayesreg.targets.base import GRADIENT, Target
 from bayesreg.targets.dense import DenseTarget
@@ -72,7 +72,7 @@ class CustomTarget(DenseTarget):
         x, jacobian = self.parameters(z)
         inside = ((x > self.prior.bounds[0]) & (x < self.prior.bounds[1])).all(axis=1)
         loglike = np.full(len(z), -np.inf)
-        loglike[inside] = self.likelihood.data.table[0, 0] * self.function.values(x[inside])
+        loglike[inside] = power(self.likelihood.data) * self.function.values(x[inside])
         with np.errstate(invalid="ignore", over="ignore"):
             value = loglike + self.prior.log_density(x) + self.jacobian * jacobian
         return np.where(np.isfinite(value), value, -np.inf), loglike

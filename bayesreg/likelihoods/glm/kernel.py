@@ -106,6 +106,17 @@ def trials_normaliser(trials: Any, weight: Any, phi: Any) -> Any:
     return -value, -by_phi
 
 
+STATISTICS = 4
+"""A form's statistics are the first rows of the data. Any other rows follow them."""
+_VALUE, _WEIGHT, _TIMES_SEEN = range(3)
+"""The rows of the table, which has a column for each distinct argument of the normaliser."""
+
+
+@inline
+def statistics_from(data: Data, first: int) -> tuple[Floats, Floats, Floats, Floats]:
+    return data.rows[0, first:], data.rows[1, first:], data.rows[2, first:], data.rows[3, first:]
+
+
 @functools.cache
 def compiled(
     row: Callable[..., Any], normaliser: Callable[..., Any], link: Callable[..., Any], domain: tuple[float, float]
@@ -116,7 +127,7 @@ def compiled(
 
     def glm(eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Floats, aux_score: Floats) -> float:
         phi = aux[0] if len(aux) else 1.0
-        a, b, c, d = data.rows[0, first:], data.rows[1, first:], data.rows[2, first:], data.rows[3, first:]
+        a, b, c, d = statistics_from(data, first)
         total = by_phi = 0.0
         if watch_boundary:
             outside = 0
@@ -133,7 +144,7 @@ def compiled(
                 value, score[i], weight[i], slope = row(link(eta[i]), a[i], b[i], c[i], d[i], phi)
                 total, by_phi = total + value, by_phi + slope
         if first == 0:
-            y, weight, count = data.table[0], data.table[1], data.table[2]
+            y, weight, count = data.table[_VALUE], data.table[_WEIGHT], data.table[_TIMES_SEEN]
             for i in range(len(count)):
                 value, slope = normaliser(y[i], weight[i], phi)
                 total, by_phi = total + count[i] * value, by_phi + count[i] * slope

@@ -6,11 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesreg.likelihoods.glm.kernel import STATISTICS, statistics_from
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.linalg import dot
 from bayesreg.runtime.vecmath import exp, log, log1p
 from bayesreg.targets.likelihood import SCORE, VALUE, WEIGHT, Data, compile_likelihood
 from bayesreg.targets.mixture import ONE_COMPONENT, ROW_VALUE
+
+_FREQ = STATISTICS
+_COMPONENTS, _DISPERSIONS = range(2)
+"""What the index counts."""
+_AVERAGE_ROW = 0
+"""Of the table: the weights that take a component's predictors to the mean by which it is ordered."""
+_TERMS, _TOTALS = 2, 3
+"""Rows of scratch."""
 
 
 class Parts(NamedTuple):
@@ -60,16 +69,16 @@ def compiled(row: Callable[..., Any], normaliser: Callable[..., Any], link: Call
     """
 
     def mixture(eta: Floats, aux: Floats, data: Data, first: int, order: int, out: Floats, aux_score: Floats) -> float:
-        a, b, c, d, count = data.rows[0], data.rows[1], data.rows[2], data.rows[3], data.rows[4]
-        k, dispersions, m = data.index[0], data.index[1], len(count)
+        (a, b, c, d), count = statistics_from(data, 0), data.rows[_FREQ]
+        k, dispersions, m = data.index[_COMPONENTS], data.index[_DISPERSIONS], len(count)
         if order == ONE_COMPONENT:
             values, scores, weights = out[ROW_VALUE], out[SCORE], out[WEIGHT]
             for i in range(m):
                 values[i], scores[i], weights[i], _ = row(link(eta[i]), a[i], b[i], c[i], d[i], 1.0)
             return 0.0
-        top, sums, log_left, total = out[3], out[3, m:], 0.0, 0.0
+        top, sums, log_left, total = out[_TOTALS], out[_TOTALS, m:], 0.0, 0.0
         for j in range(k - 1 if data.table.shape[1] else 0):
-            if dot(data.table[0], eta[j * m :]) > dot(data.table[0], eta[(j + 1) * m :]):
+            if dot(data.table[_AVERAGE_ROW], eta[j * m :]) > dot(data.table[_AVERAGE_ROW], eta[(j + 1) * m :]):
                 return -np.inf
         for i in range(m):
             top[i], sums[i] = -np.inf, 0.0
@@ -78,13 +87,13 @@ def compiled(row: Callable[..., Any], normaliser: Callable[..., Any], link: Call
                 aux[min(j, dispersions - 1)] if dispersions else 1.0,
                 aux[dispersions + j] if j < k - 1 else 1.0,
             )
-            shift, own, terms = log_left + log(stick) + normaliser(0.0, 1.0, phi)[0], eta[j * m :], out[2, j * m :]
+            shift, own, terms = log_left + log(stick) + normaliser(0.0, 1.0, phi)[0], eta[j * m :], out[_TERMS, j * m :]
             log_left += log1p(-stick)
             for i in range(m):
                 terms[i] = shift + row(link(own[i]), a[i], b[i], c[i], d[i], phi)[0]
                 top[i] = terms[i] if terms[i] > top[i] else top[i]
         for j in range(k):
-            terms = out[2, j * m :]
+            terms = out[_TERMS, j * m :]
             for i in range(m):
                 terms[i] = exp(terms[i] - top[i])
                 sums[i] += terms[i]
@@ -93,7 +102,11 @@ def compiled(row: Callable[..., Any], normaliser: Callable[..., Any], link: Call
         if order != VALUE:
             later = aux_score[0] = 0.0
             for j in range(k - 1, -1, -1):
-                phi, own, terms = aux[min(j, dispersions - 1)] if dispersions else 1.0, eta[j * m :], out[2, j * m :]
+                phi, own, terms = (
+                    aux[min(j, dispersions - 1)] if dispersions else 1.0,
+                    eta[j * m :],
+                    out[_TERMS, j * m :],
+                )
                 scores, weights, members, by_phi = out[SCORE, j * m :], out[WEIGHT, j * m :], 0.0, 0.0
                 for i in range(m):
                     _, score, weight, slope = row(link(own[i]), a[i], b[i], c[i], d[i], phi)

@@ -12,6 +12,7 @@ from bayesreg.design import Design
 from bayesreg.errors import ModelError, Notes, listing
 from bayesreg.likelihoods.family import Family
 from bayesreg.likelihoods.glm.distributions import DISTRIBUTIONS, Form
+from bayesreg.likelihoods.glm.kernel import STATISTICS, statistics_from
 from bayesreg.likelihoods.glm.priors import EXTRA_DISPERSION, dispersion_readers
 from bayesreg.likelihoods.glm.rows import GLMDistribution, log_density
 from bayesreg.likelihoods.mixtures import components
@@ -30,7 +31,7 @@ from bayesreg.runtime.vecmath import log, log1p, logistic_tails, where
 from bayesreg.targets.likelihood import SCORE, VALUE, WEIGHT, CompiledLikelihood, Data, compile_likelihood, pack
 from bayesreg.thresholds import WEAK_SD
 
-_FREQ = 4
+_FREQ = STATISTICS
 """The row of the data after the count distribution's four statistics."""
 _COUNT, _TIMES_SEEN = range(2)
 """The rows of the table, which has a column for each distinct count."""
@@ -80,7 +81,7 @@ def _compiled(row: Callable[..., Any], normaliser: Callable[..., Any]) -> Pointe
     ) -> float:
         extra, phi = max(aux[len(aux) - 1], 1e-300), aux[0] if len(aux) > 1 else 1.0
         log_extra, log_rest = log(extra), log1p(-extra)
-        y, b, c, d = data.rows[0, first:], data.rows[1, first:], data.rows[2, first:], data.rows[3, first:]
+        y, b, c, d = statistics_from(data, first)
         count = data.rows[_FREQ, first:]
         total = by_phi = by_extra = 0.0
         if order == VALUE:

@@ -56,8 +56,9 @@ def interval(a: Any, density_a: Any, tails_a: Any, b: Any, density_b: Any, tails
 
 @inline
 def _record(row: Any, weight: float, precision: float, i: int, score: Floats, working: Floats) -> Any:
-    score[i], working[i] = -weight * row[1] * precision, weight * max(row[2], 0.0) * precision * precision
-    return weight * row[0], weight * row[3]
+    value, slope, curvature, by_scale = row[:4]
+    score[i], working[i] = -weight * slope * precision, weight * max(curvature, 0.0) * precision * precision
+    return weight * value, weight * by_scale
 
 
 @functools.cache

@@ -76,7 +76,11 @@ class CoxLikelihood(SurvivalLikelihood):
 
     def __init__(self, design: Design, ties: str, notes: Notes, chosen_for_safety: bool = False) -> None:
         super().__init__(design)
-        self.ties, self.chosen_for_safety, self.times = ties, chosen_for_safety, read_times(design, notes, "A Cox model")
+        self.ties, self.chosen_for_safety, self.times = (
+            ties,
+            chosen_for_safety,
+            read_times(design, notes, "A Cox model"),
+        )
         self.outcome, self.distribution = self.times.outcome, ProportionalHazards(self.first_entries())
         sets = RiskSets.of(self.times, self.strata) if self.has_events else RiskSets.without_events(self.strata)
         self.risk_sets = sets
@@ -156,7 +160,9 @@ def _unless_ties_are_heavy(model: Regression, breslow: CoxLikelihood) -> Regress
     newton_step = ml.covariance @ (score @ fixed.columns.matrix)
     if not (np.abs(newton_step) > limit / 2)[finite].any():  # This spares most data a second fit.
         return model
-    efron = Regression.of(CoxLikelihood(design, "efron", model.notes, chosen_for_safety=True), model.notes, model.frailty)
+    efron = Regression.of(
+        CoxLikelihood(design, "efron", model.notes, chosen_for_safety=True), model.notes, model.frailty
+    )
     if not (moved := finite & (np.abs(efron.fixed_fit.ml.x - ml.x) > limit)).any():
         return model
     model.notes.add(

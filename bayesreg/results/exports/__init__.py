@@ -10,7 +10,7 @@ lazy from bayesreg.inference.analysis import Posterior, Request
 lazy from bayesreg.results.exports.arviz import data_tree
 lazy from bayesreg.results.exports.coda import write_coda
 lazy from bayesreg.results.exports.page import write_page
-lazy from bayesreg.results.exports.saving import save
+lazy from bayesreg.results.exports.saving import model_section, save
 lazy from bayesreg.results.exports.workbook import write_workbook
 
 
@@ -32,6 +32,9 @@ class Exports:
         it holds no rows: once loaded it has its tables and draws, and predicts new rows.
         """
         save(self, check_writable(path, inputs=self._inputs), data)
+
+    def _saved_model(self, data: bool) -> dict[str, Any]:
+        return model_section(self, data)
 
     def to_html(
         self: Any, path: FilePath, extra: Mapping[str, object] | None = None, *, title: str | None = None

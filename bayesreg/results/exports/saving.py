@@ -41,8 +41,13 @@ def save(result: Any, path: FilePath, data: bool = True) -> None:
         "tail_indices": {} if result._draws is None else result._tail_indices,
         "provenance": provenance(result),
     }
-    model = _describe(result, result.request, data) if result.request else None
-    archive.write(path, {"report": report, "has_model": model is not None and (data or "without rows"), "model": model})
+    archive.write(path, {"report": report, **result._saved_model(data)})
+
+
+def model_section(result: Any, data: bool) -> dict[str, Any]:
+    if not result.request:
+        return {"has_model": False, "model": None}
+    return {"has_model": data or "without rows", "model": _describe(result, result.request, data)}
 
 
 def _describe(result: Any, request: Request, data: bool) -> dict[str, Any]:
