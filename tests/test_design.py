@@ -171,12 +171,22 @@ def test_deliberate_factors_are_accepted():
         fit("y ~ C(t)", data)
 
 
-@pytest.mark.parametrize(
-    "values, message", [(["a", "nan"], "If it means missing"), (["a"], "one level"), (range(40), r"\(1 \| v\)")]
-)
+@pytest.mark.parametrize("values, message", [(["a"], "one level"), (range(40), r"\(1 \| v\)")])
 def test_doubtful_levels_warn(values, message):
     with pytest.warns(ModelWarning, match=message):
         fit("y ~ x + v", DATA.assign(v=np.resize([f"id{v}" if v in range(40) else v for v in values], N)))
+
+
+def test_text_that_may_mean_missing_is_a_level_only_if_asked_for():
+    data = DATA.assign(v=np.resize(["a", "nan"], N))
+    with pytest.raises(ModelError, match="If it means missing"):
+        fit("y ~ v", data)
+    assert design("y ~ C(v)", data).names == ["Intercept", "C(v)[T.nan]"]
+
+
+def test_a_callers_function_does_not_replace_the_formulas_own_syntax():
+    C = len  # noqa: F841
+    assert fit("y ~ C(v)", DATA.assign(v=np.resize([1, 2], N))).model.coefficients == ["Intercept", "C(v)[T.2]"]
 
 
 def test_many_levels_with_many_observations_do_not_warn():

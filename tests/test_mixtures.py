@@ -206,7 +206,7 @@ def test_crossing_lines_warn_until_ordered_by_slope():
     x -= x.mean()
     data = {"x": x, "y": np.where(np.arange(300) % 2, 2, -2) * x + rng.normal(size=300) / 2}
     with pytest.warns(ModelWarning, match="Components 1 and 2 overlap"):
-        fit("y ~ x", data, family=Mixture(), bayes=dict(seed=1, nmc=2000))
+        fit("y ~ x", data, family=Mixture(order="mean"), bayes=dict(seed=1, nmc=2000))
     result = fit("y ~ x", data, family=Mixture(order="x"), bayes=dict(seed=1, nmc=4000))
     assert not result.notes
     np.testing.assert_allclose(result.outpost[["x_1", "x_2"]].mean(), [-2, 2], atol=0.15)

@@ -101,7 +101,7 @@ def test_a_ratio_for_a_logged_response_is_of_geometric_means(left, unit):
     ratio = result.contrast("arm", "ratio", draws=True).iloc[:, 0]
     np.testing.assert_allclose(ratio, np.exp(result.outpost["arm[T.b]"] / unit))
     assert "geometric means" in repr(result.contrast("arm", "ratio"))
-    assert all(f"scale of {left}" in repr(table) for table in (result.contrast("arm"), result.predict(total=True)))
+    assert all(f"scale of {left}" in repr(table) for table in (result.contrast("arm"), result.predict()))
 
 
 @pytest.mark.parametrize("left", ["np.sqrt(y)", "np.log1p(y)", "np.log(y + 1)", "I(1 / y)", "scale(y)", "I(y + 100)"])

@@ -104,6 +104,8 @@ def _scope(names: Iterable[Name], variables: Scope, frame: pd.DataFrame, no_data
     """The functions and constants that the formula takes from its caller."""
     scope = {}
     for name, role in names:
+        if role == "function" and name in ("C", "I", "Q"):  # These are syntax, whatever the caller has so named.
+            continue
         value = variables.get(name)
         usable = callable(value) or (role == "either" and (isinstance(value, ModuleType) or np.isscalar(value)))
         if role != "column" and usable:
