@@ -7,7 +7,6 @@ import pandas as pd
 
 from bayesreg.design import Design
 from bayesreg.errors import ModelError
-from bayesreg.model.distribution import Distribution
 from bayesreg.model.likelihood import Likelihood
 from bayesreg.priors import Beta, Gamma
 from bayesreg.priors.joint import Assignment
@@ -45,14 +44,8 @@ def _refuse_categories_as_numbers(design: Design, roles: Iterable[str]) -> None:
             )
 
 
-def refuse_priors_on_the_mean(
-    assignments: Iterable[Assignment], names: Sequence[str], distribution: Distribution
-) -> None:
-    """For coefficients on the scale of a link, the conjugate prior of a probability or a rate is a slip."""
-    link = distribution.link
-    if link and link.power:
-        return
-    scale = link.name if link else "predictor's"
+def refuse_priors_on_the_mean(assignments: Iterable[Assignment], names: Sequence[str], scale: str) -> None:
+    """For coefficients on the `scale` of a link, the conjugate prior of a probability or a rate is a slip."""
     for assignment in assignments:
         prior, name = assignment.prior, names[assignment.indices[0]]
         parts = prior.parts

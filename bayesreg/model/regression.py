@@ -130,13 +130,17 @@ class Regression(Model):
         likelihood.refuse_mistakes(sampled=options is not None)
         mistakes.refuse_for_response(likelihood)
         if options and (options.coeffprior is not None or options.prior or options.hazardprior is not None):
-            adapted, quiet = parameterisation.adapted(self.design, options), Notes(quiet=True)
+            adapted = parameterisation.adapted(self.design, options)
             if model.fixed.aliased:
                 model = model.keeping(joint_prior.with_proper_priors(likelihood, model.fixed_fit, adapted))
             names = [parameter.name for parameter in model.parameters]
             parameterisation.check_borrowed(likelihood, model.coefficients, names, options, self.notes)
-            chosen, _ = joint_prior.stated_priors(likelihood, model.fixed_fit, model.random, adapted, quiet)
-            mistakes.refuse_priors_on_the_mean(chosen.assignments, model.coefficients, likelihood.distribution)
+            if not ((link := likelihood.distribution.link) and link.power):
+                stated = joint_prior.stated_priors(
+                    likelihood, model.fixed_fit, model.random, adapted, Notes(quiet=True)
+                )
+                scale = link.name if link else "predictor's"
+                mistakes.refuse_priors_on_the_mean(stated[0].assignments, model.coefficients, scale)
         if options and options.priors:
             likelihood.refuse_misplaced_priors(options, model.fixed_fit)
         model._note_aliasing()

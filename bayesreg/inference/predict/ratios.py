@@ -63,9 +63,11 @@ def ratios(
     named = {name for name, group_columns in slopes.items() if set(group_columns) <= set(at)}
     rows = _with_effects_of(named, model.design.rows(base.assign(**dict(settings.items())), groups=bool(named)))
     _require_change(model.design, rows, column, at)
-    seen = model.design.rows(base.iloc[: len(pairs)])  # A change can be estimated if a fitted row can take it.
-    moved = replace(seen, matrix=seen.matrix + rows.matrix[::2] - rows.matrix[1::2])
-    if (bad := model.predictive.not_estimable(moved)).all():
+    bad = np.zeros(len(pairs), bool)
+    if model.fixed.aliased:  # A change can be estimated if a fitted row can take it.
+        seen = model.design.rows(base.iloc[: len(pairs)])
+        bad = model.predictive.not_estimable(replace(seen, matrix=seen.matrix + rows.matrix[::2] - rows.matrix[1::2]))
+    if bad.all():
         raise ModelError(
             f"The data cannot give this ratio: it depends on {listing(model.fixed.aliased)}, left out as aliased."
         )

@@ -1,5 +1,6 @@
 """What the plots of survival curves show: which curves, their bands, and the data to set beside them."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -17,13 +18,14 @@ from bayesreg.inference.predict.settings import (
     typical_row,
     values_to_show,
 )
-from bayesreg.inference.survival.curves import bounded_estimates
+from bayesreg.inference.survival.curves import of_sorted_columns
 from bayesreg.inference.survival.kaplan_meier import kaplan_meier
 from bayesreg.inference.survival.subjects import Subjects, survival_likelihood
 from bayesreg.io.tables import as_frame
 from bayesreg.likelihoods.survival.cox import CoxLikelihood
 from bayesreg.likelihoods.survival.times import Times
 from bayesreg.model.distribution import Batch
+from bayesreg.posterior.estimates import quantiles
 from bayesreg.report.plots.survival import Curve, curves
 from bayesreg.runtime.arrays import Bools, Floats
 
@@ -54,13 +56,14 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
     origin = 0.0 if area else float(likelihood.outcome.upper.min(initial=0.0))
     starts = np.maximum(subjects.entry, origin)
     times = np.linspace(starts.min(), subjects.follow_up.max(), 50 if area else 100)
-    times = np.concatenate([times, starts, subjects.follow_up])
-    if isinstance(likelihood, CoxLikelihood) and not area:  # The curve may jump at an event time.
-        events = subjects.default_times()
-        times = np.concatenate([times, events, np.nextafter(events, -np.inf)])
-    times = np.unique(times)
+    if isinstance(likelihood, CoxLikelihood) and not area:  # The curve bends at each event, and jumps at a tie.
+        sets, events = likelihood.risk_sets, subjects.default_times()
+        tied = np.intersect1d(events, sets.time[sets.failing(design.freq[sets.rows]) > 1])
+        times = np.concatenate([times[::4], events, np.nextafter(tied, -np.inf)])
+    times = np.unique(np.concatenate([times, starts, subjects.follow_up]))
     values = subjects.restricted_mean(times) if area else subjects.survival(times)
-    estimates = {k: bounded_estimates(draws, alpha) for k, draws in values}
+    band = functools.partial(quantiles, probabilities=[0.5, alpha / 2, 1 - alpha / 2])
+    estimates = {k: of_sorted_columns(band, draws) for k, draws in values}
     drawn = []
     for k, end in enumerate(subjects.follow_up):
         row, kept = frame.iloc[k], (times >= starts[k]) & (times <= end)
@@ -71,7 +74,7 @@ def plot(posterior: Posterior, new: Any, by: str | None, alpha: float, area: boo
         for name in filter(lambda name: _levels(design, name), shown):
             alike &= np.asarray(design.columns[name]) == row[name]
         observed = _observed(likelihood.times, design.weight * design.freq, alike, subjects.entry[k], starts[k], area)
-        median, lower, upper = estimates[k][kept].T[2:5]
+        median, lower, upper = estimates[k][kept].T
         drawn.append(Curve(label, times[kept], median, lower, upper, observed))
     if len(drawn) > 1 and not any(_levels(design, name) for name in shown):  # They all stand for the same rows.
         drawn = [curve._replace(observed=None) for curve in drawn]

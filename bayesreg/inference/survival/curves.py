@@ -1,5 +1,6 @@
 """Survival curves and restricted mean survival times for new rows, draw by draw."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from bayesreg.errors import ModelError, listing, warn
 from bayesreg.inference.analysis import Posterior
 from bayesreg.inference.predict.prediction import require_room
 from bayesreg.inference.survival.subjects import Curves, Subjects
-from bayesreg.posterior.estimates import ESTIMATE_COLUMNS, estimate_rows, estimate_table
+from bayesreg.posterior.estimates import ESTIMATE_COLUMNS, estimate_table, intervals, quantiles
 from bayesreg.runtime.arrays import Bools, Floats
 from bayesreg.runtime.parallel import parallel_map
 
@@ -87,11 +88,21 @@ def _presented(
 
 
 def bounded_estimates(values: Floats, alpha: float) -> Floats:
-    """`estimate_rows` for the columns of `values`, whose moments exist however skewed they are."""
-    rows = np.vstack(
-        parallel_map(
-            lambda part: estimate_rows(part.T.copy(), alpha), np.split(values, range(64, values.shape[1], 64), 1)
-        )
-    )
-    rows[:, 0], rows[:, 1] = values.mean(axis=0), values.std(axis=0, ddof=1) if len(values) > 1 else np.nan
-    return rows
+    """The columns of an estimate table, for the columns of `values`, whose moments exist however skewed they are."""
+
+    def summary(ordered: Floats) -> Floats:
+        sd = ordered.std(axis=1, ddof=1) if len(values) > 1 else np.full(len(ordered), np.nan)
+        return np.column_stack([ordered.mean(axis=1), sd, quantiles(ordered, [0.5]), intervals(ordered, alpha)])
+
+    return of_sorted_columns(summary, values)
+
+
+def of_sorted_columns(summary: Callable[[Floats], Floats], values: Floats) -> Floats:
+    """`summary` takes a few columns of `values` at a time, as sorted rows, and gives a row for each."""
+
+    def of_part(part: Floats) -> Floats:
+        ordered = part.T.copy()
+        ordered.sort(axis=1)
+        return summary(ordered)
+
+    return np.vstack(parallel_map(of_part, np.split(values, range(32, values.shape[1], 32), axis=1)))

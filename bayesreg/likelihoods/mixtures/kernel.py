@@ -8,8 +8,9 @@ import numpy as np
 
 from bayesreg.likelihoods.glm.kernel import STATISTICS, statistics_from
 from bayesreg.runtime.arrays import Floats, Ints
+from bayesreg.runtime.jit import inline
 from bayesreg.runtime.linalg import dot
-from bayesreg.runtime.vecmath import exp, log, log1p
+from bayesreg.runtime.vecmath import exp, log, log1p, where
 from bayesreg.targets.likelihood import SCORE, VALUE, WEIGHT, Data, compile_likelihood
 from bayesreg.targets.mixture import ONE_COMPONENT, ROW_VALUE
 
@@ -61,6 +62,38 @@ class Layout(NamedTuple):
         return np.hstack([parts.beta.reshape(len(sticks), -1), parts.phi[:, : self.dispersions], sticks])
 
 
+@inline
+def _sum_in_one_pass(logs: Floats, k: int, top: Floats, sums: Floats) -> None:
+    """For each row, the highest of the components' `logs`, and the sum of their exponentials over that one's."""
+    m = len(top)
+    for i in range(m):
+        top[i], sums[i] = logs[i], 1.0
+    for j in range(1, k):
+        terms = logs[j * m :]
+        for i in range(m):
+            term, highest = terms[i], top[i]
+            ratio = where(term == -np.inf, 0.0, exp(-abs(term - highest)))
+            sums[i] = where(term > highest, sums[i] * ratio + 1.0, sums[i] + ratio)
+            top[i] = where(term > highest, term, highest)
+
+
+@inline
+def _sum_keeping_terms(logs: Floats, k: int, top: Floats, sums: Floats) -> None:
+    """The same, for one more exponential a row. It leaves in `logs` each term of the sum."""
+    m = len(top)
+    for i in range(m):
+        top[i], sums[i] = -np.inf, 0.0
+    for j in range(k):
+        terms = logs[j * m :]
+        for i in range(m):
+            top[i] = where(terms[i] > top[i], terms[i], top[i])
+    for j in range(k):
+        terms = logs[j * m :]
+        for i in range(m):
+            terms[i] = exp(terms[i] - top[i])
+            sums[i] += terms[i]
+
+
 @functools.cache
 def compiled(row: Callable[..., Any], normaliser: Callable[..., Any], link: Callable[..., Any]) -> Any:
     """`data.rows` has the four statistics and the count, and `data.index` has `k` and the number of dispersions.
@@ -80,8 +113,6 @@ def compiled(row: Callable[..., Any], normaliser: Callable[..., Any], link: Call
         for j in range(k - 1 if data.table.shape[1] else 0):
             if dot(data.table[_AVERAGE_ROW], eta[j * m :]) > dot(data.table[_AVERAGE_ROW], eta[(j + 1) * m :]):
                 return -np.inf
-        for i in range(m):
-            top[i], sums[i] = -np.inf, 0.0
         for j in range(k):
             phi, stick = (
                 aux[min(j, dispersions - 1)] if dispersions else 1.0,
@@ -91,12 +122,10 @@ def compiled(row: Callable[..., Any], normaliser: Callable[..., Any], link: Call
             log_left += log1p(-stick)
             for i in range(m):
                 terms[i] = shift + row(link(own[i]), a[i], b[i], c[i], d[i], phi)[0]
-                top[i] = terms[i] if terms[i] > top[i] else top[i]
-        for j in range(k):
-            terms = out[_TERMS, j * m :]
-            for i in range(m):
-                terms[i] = exp(terms[i] - top[i])
-                sums[i] += terms[i]
+        if order == VALUE:
+            _sum_in_one_pass(out[_TERMS], k, top[:m], sums)
+        else:
+            _sum_keeping_terms(out[_TERMS], k, top[:m], sums)
         for i in range(m):
             total += count[i] * (top[i] + log(sums[i]))
         if order != VALUE:

@@ -57,7 +57,9 @@ class Hazards(NamedTuple):
     def survival(self, eta: Floats) -> Floats:
         """By draw and time. `eta` is a column."""
         with np.errstate(over="ignore"):
-            return self.after_chances(np.exp(-np.exp(eta + self.log_cumulative)), eta)
+            values = eta + self.log_cumulative  # It is large, so it is worked on in place.
+            np.negative(np.exp(values, out=values), out=values)
+            return self.after_chances(np.exp(values, out=values), eta)
 
     def after_chances(self, alive: Floats, eta: Floats) -> Floats:
         """`alive`, times the chance of outliving the tied times that are not in the proportional part."""

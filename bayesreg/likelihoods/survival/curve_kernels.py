@@ -9,6 +9,8 @@ from bayesreg.runtime.vecmath import exp, expm1, log
 
 _LOG_RANGE = 600.0
 """Numbers whose logs are closer than this can be added on their own scale."""
+_SMALL_RISE = 0.02
+"""Below this, five terms of the series for (1 - exp(-x)) / x are right to 13 digits. Nearly every rise is."""
 
 
 @kernel
@@ -56,12 +58,16 @@ def _wide_cumulative(
 @kernel
 def mean_survival(eta: Floats, log_before: Floats, log_gradual: Floats, wait: Ints, fraction: Floats) -> Floats:
     """The mean of the curve over spans that each begin at the hazard `log_before`, and are a `fraction` of a `wait`."""
-    found = np.empty(log_before.shape)
+    found, rises = np.empty(log_before.shape), np.empty(len(wait))
     for draw in range(len(eta)):
         own, before, logs, out = eta[draw], log_before[draw], log_gradual[draw], found[draw]
         for t in range(len(out)):
             out[t] = logs[np.uint64(wait[t])]
         for t in range(len(out)):
-            rise = max(fraction[t] * exp(min(own + out[t], _LOG_RANGE)), 1e-100)
-            out[t] = -exp(-exp(own + before[t])) * expm1(-rise) / rise
+            rises[t] = rise = fraction[t] * exp(min(own + out[t], _LOG_RANGE))
+            mean = 1.0 - rise * (1 / 2 - rise * (1 / 6 - rise * (1 / 24 - rise * (1 / 120))))
+            out[t] = exp(-exp(own + before[t])) * (mean if rise < _SMALL_RISE else 1.0)
+        for t in range(len(out)):
+            if rises[t] >= _SMALL_RISE:
+                out[t] *= -expm1(-rises[t]) / rises[t]
     return found
