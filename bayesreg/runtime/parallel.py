@@ -8,9 +8,13 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 lazy from threadpoolctl import ThreadpoolController
 
 from bayesreg.errors import ModelError
+
+_REUSED_BYTES = 24 * 2**20
+"""Twice this holds the temporary arrays of any block of predictions."""
 
 
 class _ThisThread(threading.local):
@@ -35,6 +39,9 @@ def thread_count() -> int:
 @functools.cache
 def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     """A forked child has none of its parent's threads, so `process` gives it a pool of its own."""
+    # glibc hands freed memory back to the system beyond twice the largest block that it has yet seen freed. Until then,
+    # each block of work pays again for its pages, which can double its time. This one is never touched, so it is free.
+    np.empty(_REUSED_BYTES, np.uint8)
     return ThreadPoolExecutor(threads, "bayesreg")
 
 

@@ -172,7 +172,14 @@ class Censored:
         return found | {"below": below}
 
     def measure(self, eta: Floats, x: Floats, new: Floats, rng: np.random.Generator) -> dict[str, Floats]:
-        lower, upper, entry = (self._log_survival(eta, x, time) for time in self.data.observed[:3])
+        outcome = self.data.observed
+        times = (
+            outcome.lower,
+            np.where(outcome.exact, np.inf, outcome.upper),
+            outcome.entry,
+        )
+        lower, upper, entry = (self._log_survival(eta, x, time) for time in times)
+        upper = np.where(outcome.exact, lower, upper)
         most, least = np.exp(np.minimum(lower - entry, 0.0)), np.exp(upper - entry)
         bins = self.bins.of(eta)
         fixed_bins = self.fixed_bins.of(self.data.link(x, "zero")) if self.fixed_bins else None

@@ -27,6 +27,8 @@ from bayesreg.thresholds import MATERIAL_SHIFT
 
 _RARE = 0.01
 """Where a smaller share of those at risk fail together, the three ratios are as good as equal, and Efron's is used."""
+_LOG_RATIO = 50.0
+"""The most that a hazard ratio's log may be, for its product with any hazard to stay within range."""
 
 
 class Start(NamedTuple):
@@ -109,8 +111,12 @@ class Path(NamedTuple):
         hazards, wait = self.at(lower), np.searchsorted(self.end, lower, side="right")
         fraction, wait = self._fraction(wait, upper) - self._fraction(wait, lower), np.minimum(wait, len(self.end) - 1)
         widths = np.where(upper[:, None] <= horizons, (upper - lower)[:, None], 0.0)
+        reference = np.full(len(eta), np.inf)
         for row, own in enumerate(np.ascontiguousarray(eta.T)):
-            means = curve_kernels.mean_survival(own, hazards.log_cumulative, self.log_gradual, wait, fraction)
+            if not (np.abs(own - reference) < _LOG_RATIO).all():  # Rows share the exponentials of one that is near.
+                reference, before = own, hazards.log_cumulative.copy()
+                rises = curve_kernels.span_hazards(own, before, self.log_gradual, wait, fraction)
+            means = curve_kernels.mean_survival(np.exp(own - reference), before, rises)
             areas[:, row] = hazards.after_chances(means, own[:, None]) @ widths
         return areas
 
@@ -191,4 +197,5 @@ def _waits(cox: CoxLikelihood) -> Floats:
 def _log_gamma(rng: np.random.Generator, shapes: Floats, draws: int) -> Floats:
     size = draws, len(shapes)
     values = rng.standard_exponential(size) if (shapes == 1).all() else rng.standard_gamma(shapes, size)
-    return np.log(np.maximum(values, 1e-300, out=values), out=values)
+    values += 1e-300
+    return np.log(values, out=values)

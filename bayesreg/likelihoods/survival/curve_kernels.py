@@ -5,7 +5,7 @@ import numpy as np
 from bayesreg.likelihoods.survival.packing import log_add
 from bayesreg.runtime.arrays import Floats, Ints
 from bayesreg.runtime.jit import helper, kernel
-from bayesreg.runtime.vecmath import exp, expm1, log
+from bayesreg.runtime.vecmath import exp, expm1, log, where
 
 _LOG_RANGE = 600.0
 """Numbers whose logs are closer than this can be added on their own scale."""
@@ -56,18 +56,33 @@ def _wide_cumulative(
 
 
 @kernel
-def mean_survival(eta: Floats, log_before: Floats, log_gradual: Floats, wait: Ints, fraction: Floats) -> Floats:
-    """The mean of the curve over spans that each begin at the hazard `log_before`, and are a `fraction` of a `wait`."""
-    found, rises = np.empty(log_before.shape), np.empty(len(wait))
+def span_hazards(eta: Floats, log_before: Floats, log_gradual: Floats, wait: Ints, fraction: Floats) -> Floats:
+    """For spans that are each a `fraction` of a `wait`, one row's rise in hazard. `log_before` becomes its hazard."""
+    rises = np.empty(log_before.shape)
     for draw in range(len(eta)):
-        own, before, logs, out = eta[draw], log_before[draw], log_gradual[draw], found[draw]
+        own, before, logs, rise = eta[draw], log_before[draw], log_gradual[draw], rises[draw]
+        for t in range(len(rise)):
+            rise[t] = logs[np.uint64(wait[t])]
+        for t in range(len(rise)):
+            rise[t] = fraction[t] * exp(min(own + rise[t], _LOG_RANGE))
+            before[t] = exp(min(own + before[t], _LOG_RANGE))
+    return rises
+
+
+@kernel
+def mean_survival(ratio: Floats, hazards: Floats, rises: Floats) -> Floats:
+    """The mean of the curve over each span, for a row with `ratio` times these hazards and rises."""
+    found = np.empty(hazards.shape)
+    for draw in range(len(ratio)):
+        own, before, rise, out = ratio[draw], hazards[draw], rises[draw], found[draw]
+        first_large = len(out)
         for t in range(len(out)):
-            out[t] = logs[np.uint64(wait[t])]
-        for t in range(len(out)):
-            rises[t] = rise = fraction[t] * exp(min(own + out[t], _LOG_RANGE))
-            mean = 1.0 - rise * (1 / 2 - rise * (1 / 6 - rise * (1 / 24 - rise * (1 / 120))))
-            out[t] = exp(-exp(own + before[t])) * (mean if rise < _SMALL_RISE else 1.0)
-        for t in range(len(out)):
-            if rises[t] >= _SMALL_RISE:
-                out[t] *= -expm1(-rises[t]) / rises[t]
+            x = own * rise[t]
+            mean = 1.0 - x * (1 / 2 - x * (1 / 6 - x * (1 / 24 - x * (1 / 120))))
+            out[t] = exp(-own * before[t]) * where(x < _SMALL_RISE, mean, 1.0)
+            first_large = min(first_large, len(out) if x < _SMALL_RISE else t)
+        for t in range(first_large, len(out)):
+            large = own * rise[t]
+            if large >= _SMALL_RISE:
+                out[t] *= -expm1(-large) / large
     return found
