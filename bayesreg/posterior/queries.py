@@ -150,12 +150,22 @@ def derived(frame: pd.DataFrame, text: str) -> Floats:
     return values
 
 
+def _condition(frame: pd.DataFrame, text: str) -> _Evaluator:
+    evaluator = _Evaluator(frame, text)
+    if evaluator.values.dtype != bool and not np.isin(evaluator.values, (0, 1)).all():
+        raise ModelError(f"{text!r} is not a condition. Write one such as '{text} > 0'.")
+    return evaluator
+
+
+def share_holding(frame: pd.DataFrame, text: str) -> float:
+    """A probability without its Monte Carlo error, which takes most of the time."""
+    return float(_condition(frame, text).values.mean())
+
+
 def probability(frame: pd.DataFrame, text: str, independent: bool = False, order: Ints | None = None) -> Probability:
     """The share of draws in which a condition holds. `order` is `chain_order`, if it is known."""
-    evaluator, order = _Evaluator(frame, text), chain_order(frame, ragged=True) if order is None else order
+    evaluator, order = _condition(frame, text), chain_order(frame, ragged=True) if order is None else order
     holds = evaluator.values
-    if holds.dtype != bool and not np.isin(holds, (0, 1)).all():
-        raise ModelError(f"{text!r} is not a condition. Write one such as '{text} > 0'.")
     share = float(holds.mean())
     series = [holds] if 0 < share < 1 else [evaluator.column(name) for name in set(evaluator.used)]
     times = [1.0] if independent else [cautious_correlation_time(values[order].astype(float)) for values in series]

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+_LONG = 100_000
+"""In a longer column, hashing takes time enough to be worth narrow codes."""
+
 
 def derived_seed(seed: int, *owner: object) -> int:
     """A seed that is the same for the same owner on any machine, and unrelated to that of any other owner.
@@ -33,6 +36,7 @@ def _pieces(value: object) -> Iterator[bytes | memoryview]:
         yield np.ascontiguousarray(value).ravel().data
     elif isinstance(value, np.ndarray | pd.api.extensions.ExtensionArray):
         codes, distinct = pd.factorize(value)
-        yield from _pieces([codes.astype(np.int64), "\0".join(map(str, distinct))])
+        kind = np.int8 if len(codes) > _LONG and len(distinct) < 2**7 else np.int64
+        yield from _pieces([codes.astype(kind), "\0".join(map(str, distinct))])
     else:
         yield repr(value.item() if isinstance(value, np.generic) else value).encode() + b","

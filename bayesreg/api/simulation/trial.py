@@ -15,6 +15,7 @@ from bayesreg.families import Family
 from bayesreg.inference.analysis import Posterior, Request
 from bayesreg.options import Options
 from bayesreg.posterior.convergence import least_ess
+from bayesreg.posterior.queries import share_holding
 from bayesreg.priors.joint import JointPrior
 from bayesreg.results.result import Result
 from bayesreg.runtime.streams import derived_seed, stream
@@ -84,7 +85,7 @@ class Trial:
         try:
             result = self._fit(self._request(data), seed, notes)
             notes = result.notes
-            row = {name: float(result.prob(expr)) for name, expr in self.prob.items()} | self._kept(result)
+            row = {name: share_holding(result.draws, expr) for name, expr in self.prob.items()} | self._kept(result)
         except Exception as error:
             row = {"Error": Failure.of(error).message}
         return row | {"Notes": " ".join(notes)}

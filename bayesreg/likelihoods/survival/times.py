@@ -123,7 +123,10 @@ def without_rounding(times: Floats, spread: float | None = None) -> Floats:
 
 def _events(design: Design, notes: Notes) -> Bools:
     name, censored = design.left.parts["status"], design.left.censored
-    status = as_levels(design.response["status"])
+    values = design.response["status"]
+    if censored is None and isinstance(values, np.ndarray) and ((values == 0) | (values == 1)).all():
+        return np.asarray(values == 1)
+    status = as_levels(values)
     design.require(status.codes >= 0, f"The status {name} must be defined")
     codes = list(status.categories)
     if censored is None and not set(codes) <= {0, 1}:
