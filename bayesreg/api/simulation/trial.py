@@ -13,6 +13,7 @@ from bayesreg.design import gather
 from bayesreg.errors import ModelError, Notes, listing
 from bayesreg.families import Family
 from bayesreg.inference.analysis import Posterior, Request
+from bayesreg.model.likelihood import FixedFit
 from bayesreg.options import Options
 from bayesreg.posterior.convergence import least_ess
 from bayesreg.posterior.queries import share_holding
@@ -28,6 +29,8 @@ _MOST_PILOTS = 10
 """How many data sets are tried in search of an ordinary one, from which to take the defaults."""
 _SEPARATION_PILOTS, _PILOT_ROWS = 100, 200_000
 """How many are tried for separation, and their rows in all. A hundred seldom miss what 3% of replicates would have."""
+_SPARSE_ERROR = 0.3
+"""Of a predictor. A cell with a smaller error expects over ten events, and is next to never empty."""
 
 type Outcome = list[tuple[Hashable, dict[str, Any]]]
 """Each look's name, or None if there are no looks, with its row."""
@@ -156,7 +159,7 @@ class Trial:
         if (options := self.analysis.options) is None:
             return self
         found: dict[tuple[int, bool, int], Analysis] = {}
-        number, wanted = 0, _MOST_PILOTS
+        number, wanted, sparse = 0, _MOST_PILOTS, False
         while number < wanted:
             notes, request = Notes(quiet=True), self._pilot(stream(self.seed, "pilot", number))
             number += 1
@@ -168,7 +171,8 @@ class Trial:
                 flat = 0 if prior.jeffreys else int(prior.improper[: prior.coefficients].sum())
                 analysis = replace(self.analysis, family=request.settled(model).family, pilot_prior=prior)
                 found.setdefault((flat, not likelihood.chosen_for_safety, len(notes)), analysis)
-                may_separate = likelihood.mends_separation and min(found)[0] > 0
+                sparse = sparse or (likelihood.mends_separation and _has_sparse_cell(model.fixed_fit))
+                may_separate = sparse and min(found)[0] > 0
                 wanted = min(_SEPARATION_PILOTS if may_separate else _MOST_PILOTS, _PILOT_ROWS // model.size)
         return replace(self, analysis=found[min(found)]) if found else self
 
@@ -180,3 +184,8 @@ class Trial:
         constants = {name: value for name, value in self.scope.items() if np.isscalar(value)}
         parts = [sorted(part.items()) for part in (analysis.arguments, settings, self.prob, constants)]
         return derived_seed(self.seed, self.formula, analysis.family, analysis.link, repr(parts), data, not self.keep)
+
+
+def _has_sparse_cell(fit: FixedFit) -> bool:
+    matrix = fit.fixed.columns.matrix
+    return not (np.vecdot(matrix @ fit.ml.covariance[: fit.p, : fit.p], matrix) < _SPARSE_ERROR**2).all()
