@@ -166,3 +166,14 @@ def test_thousands_of_effects_fail_only_for_a_reason(ess, stuck, passes):
         "g", list(range(3000)), ["Intercept"], np.arange(3000), np.ones((3000, 1)), np.zeros((1, 1)), 0, 0
     )
     assert (not mixing.complaints([factor], chains)) == passes
+
+
+@pytest.mark.parametrize("shape", [(2, 400), (3, 401), (4, 9)])
+def test_rank_measures_are_those_of_arviz_with_ties_and_odd_lengths(shape):
+    from arviz_stats.base import array_stats
+
+    from bayesreg.posterior.convergence import measures
+
+    chains = np.random.default_rng(1).normal(size=shape).cumsum(axis=1).round()
+    expected = array_stats.rhat(chains), array_stats.ess(chains, method="bulk")
+    np.testing.assert_allclose(measures(chains)[:2], expected, rtol=1e-10)

@@ -32,7 +32,24 @@ def measures(chains: Floats) -> Measures:
     several = chains if len(chains) > 1 else np.vstack([chains[0, :half], chains[0, -half:]])
     with np.errstate(all="ignore"):
         tail = array_stats.ess(chains, method="tail", prob=(0.05, 0.95))
-        return Measures(float(array_stats.rhat(several)), float(array_stats.ess(chains, method="bulk")), float(tail))
+        bulk = array_stats.ess(_normal_scores(_in_halves(chains)), method="mean")
+        even = _in_halves(several)
+        folded = np.abs(even - np.median(even))
+        rhat = max(float(array_stats.rhat(_normal_scores(draws), method="split")) for draws in (even, folded))
+    return Measures(rhat, float(bulk), float(tail))
+
+
+def _in_halves(chains: Floats) -> Floats:
+    """Without the middle draw of an odd number, which neither half has."""
+    n = chains.shape[1]
+    return np.delete(chains, n // 2, axis=1) if n % 2 else chains
+
+
+def _normal_scores(draws: Floats) -> Floats:
+    """Blom's, from average ranks. ArviZ's own rank normalisation gives the same, and takes most of a report's time."""
+    _, place, counts = np.unique(draws, return_inverse=True, return_counts=True)
+    ranks = np.cumsum(counts) - (counts - 1) / 2
+    return np.asarray(special.ndtri((ranks - 3 / 8) / (draws.size + 1 / 4))[place].reshape(draws.shape))
 
 
 def table(chains: Mapping[str, Floats]) -> pd.DataFrame:
