@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api import types
 
 from bayesreg.errors import ModelError, listing
-from bayesreg.io.tables import TICKS
+from bayesreg.io.flags import TICKS
 from bayesreg.runtime.arrays import EXACT_INTEGERS, Bools, Floats
 
 type Clean = Any

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesreg.errors import ModelError
-from bayesreg.io.tables import TICKS
+from bayesreg.io.flags import TICKS
 from bayesreg.runtime.parallel import parallel_map
 
 type Arrow = pa.Array | pa.ChunkedArray

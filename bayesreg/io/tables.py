@@ -22,10 +22,6 @@ class PandasConvertible(Protocol):
     def to_pandas(self) -> pd.DataFrame: ...
 
 
-TICKS = frozenset({"y", "yes", "x", "true"})
-"""In lower case, what a flag holds in the rows that it marks. Its other rows are blank."""
-
-
 def as_frame(data: Any) -> pd.DataFrame:
     """A pandas or Polars frame, a mapping of arrays, or a file's path."""
     if isinstance(data, pd.DataFrame):
