@@ -8,7 +8,7 @@ import pandas as pd
 from bayesreg.design import Rows
 from bayesreg.model.fixed import FixedEffects
 from bayesreg.model.likelihood import Likelihood
-from bayesreg.runtime.arrays import Bools, Floats, Ints
+from bayesreg.runtime.arrays import Bools, Floats, Ints, level_means
 
 _TOLERANCE = 1e-6
 """Relative to the columns' sizes: far above rounding error, and far below a real departure."""
@@ -36,10 +36,10 @@ class Aliasing(NamedTuple):
         size, origins = np.abs(fitted).max(axis=0), np.zeros((1, len(design.names)))
         size[size == 0] = 1.0
         if absorbed is not None:
-            means = pd.DataFrame(fitted).groupby(absorbed).transform("mean")
-            fitted, origins = fitted - means.to_numpy(), means.to_numpy()[:1]
+            means = level_means(fitted, absorbed)
+            fitted, origins = fitted - means, means[:1]
             if strata := design.strata:
-                by_stratum = means.groupby(strata.codes[likelihood.rows]).first()
+                by_stratum = pd.DataFrame(means).groupby(strata.codes[likelihood.rows]).first()
                 origins = by_stratum.reindex(range(len(strata.levels))).to_numpy()
         fitted = fitted / size
         return cls(fixed.aliased, columns, size, np.linalg.lstsq(fitted[:, fixed.kept], fitted[:, columns])[0], origins)
@@ -47,7 +47,7 @@ class Aliasing(NamedTuple):
     def broken_by(self, rows: Rows, kept: Ints, sets: Ints | None) -> Bools:
         """Within choice `sets`, only differences count."""
         if sets is not None:
-            origins = pd.DataFrame(rows.matrix).groupby(sets).transform("mean").to_numpy()
+            origins = level_means(rows.matrix, sets)
         else:
             origins = self.origins[rows.strata.codes] if rows.strata else self.origins
         new = (rows.matrix - origins) / self.size

@@ -5,12 +5,11 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 from scipy import linalg
 
 from bayesreg.design import Design, Rows
 from bayesreg.model import existence
-from bayesreg.runtime.arrays import Floats, Ints, Part
+from bayesreg.runtime.arrays import Floats, Ints, Part, level_means
 from bayesreg.targets.columns import Columns, triangle
 
 _CHUNK = 8192
@@ -73,7 +72,7 @@ class FixedEffects:
         root = raw_root = triangle(matrix, share)
         if absorbed is not None:
             several = absorbed.min() < absorbed.max()
-            means = pd.DataFrame(matrix).groupby(absorbed).transform("mean").to_numpy() if several else matrix.mean(0)
+            means = level_means(matrix, absorbed) if several else matrix.mean(0)
             root = triangle(matrix - means, share)
         lengths = np.linalg.norm(raw_root, axis=0)
         used = independent = existence.independent_columns(root, lengths)

@@ -3,7 +3,6 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from scipy import linalg
 
 from bayesreg.errors import ModelError, listing
@@ -11,7 +10,7 @@ from bayesreg.model import heavy_tails
 from bayesreg.model.fixed import FixedEffects
 from bayesreg.model.likelihood import FixedFit, Likelihood
 from bayesreg.priors.joint import JointPrior
-from bayesreg.runtime.arrays import Bools, Floats
+from bayesreg.runtime.arrays import Bools, Floats, level_means
 from bayesreg.targets.columns import triangle
 
 _MOST_HEAVY = 20
@@ -69,7 +68,7 @@ def tail_indices(likelihood: Likelihood, fit: FixedFit, prior: JointPrior) -> di
     if fit.fixed.collinear and 0 < heavy <= _MOST_HEAVY:
         matrix = fit.fixed.columns.matrix
         if likelihood.absorbed is not None:
-            matrix = matrix - pd.DataFrame(matrix).groupby(likelihood.absorbed).transform("mean").to_numpy()
+            matrix = matrix - level_means(matrix, likelihood.absorbed)
         root = triangle(matrix) / np.linalg.norm(fit.fixed.columns.root, axis=0)
         orders = np.minimum(orders, heavy_tails.orders(prior, np.ones(fit.p, bool), partial(_null_cone, root), 2))
     return {name: order for name, order in zip(fit.fixed.names, orders) if order < np.inf}

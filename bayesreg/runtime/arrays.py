@@ -38,3 +38,8 @@ def distinct_rows(columns: Iterable[Any], size: int) -> tuple[Ints, Ints]:
     first = np.empty(len(seen), np.int64)
     first[key[::-1]] = np.arange(size - 1, -1, -1)
     return first, key.astype(np.int64, copy=False)
+
+
+def level_means(matrix: Floats, levels: Ints) -> Floats:
+    """For each row, the mean of the rows that have its level."""
+    return np.asarray(pd.DataFrame(matrix).groupby(levels).transform("mean"))

@@ -22,7 +22,7 @@ from bayesreg.model.regression import Regression
 from bayesreg.posterior.convergence import least_ess
 from bayesreg.posterior.diagnostics import correlation_time
 from bayesreg.posterior.queries import MonteCarlo
-from bayesreg.runtime.arrays import Bools
+from bayesreg.runtime.arrays import Bools, level_means
 from bayesreg.runtime.parallel import one_blas_thread
 from bayesreg.runtime.streams import derived_seed
 from bayesreg.samplers import rule
@@ -91,7 +91,7 @@ def _require_posterior(posterior: Posterior, model: Regression, request: Request
         matrix, absorbed = rest.design.matrix[rest.likelihood.rows][:, model.fixed.kept[flat]], rest.likelihood.absorbed
         sizes = np.linalg.norm(matrix, axis=0)
         if absorbed is not None:
-            matrix = matrix - pd.DataFrame(matrix).groupby(absorbed).transform("mean").to_numpy()
+            matrix = matrix - level_means(matrix, absorbed)
         if len(lost := flat[~existence.independent_columns(triangle(matrix), sizes)]):
             names = listing(model.coefficients[j] for j in lost)
             raise ModelError(f"Nothing else informs {names}, so the fit's prior gives no posterior. {_PROPER}")
